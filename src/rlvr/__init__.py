@@ -1,0 +1,1 @@
+"""Post-training of language models by reinforcement learning with verifiable rewards."""
