@@ -1,0 +1,108 @@
+# Every setting, at its default. `dvc exp run -S key=value` changes one for a single experiment.
+seed: 0                       # order and sampling; never which problems are held out
+algorithm: grpo               # grpo, dr_grpo, dapo, gspo, rloo, cispo, grpo2 or tic (docs/methods.md)
+
+model:
+  name: HuggingFaceTB/SmolLM2-135M-Instruct   # a hub name or a folder
+  revision: null              # a hub branch, tag or commit; the commit found is kept in stamps.json
+  precision: auto             # of the arithmetic: fp32, bf16, or auto (bf16 on a GPU); weights stay fp32
+  lora:                       # docs/scale.md
+    rank: 0                   # above 0, train adapters of this rank and leave the weights alone
+    alpha: 32                 # an adapter's output is scaled by alpha / rank
+
+data:                         # docs/data.md
+  train: builtin:addition     # a file, glob, folder, hf:NAME or builtin:NAME; or a mapping or a list
+  eval: {}                    # name -> source
+  holdout: 32                 # with no eval set: problems kept out of train, by content hash
+  eval_limit: null            # cut each eval set to this many; results then say "n of N"
+  max_prompt_tokens: 1024     # longer prompts are left out, never cut
+  system_prompt: null
+  prompt_template: null       # text with {prompt} where the problem goes
+  use_chat_template: true     # false sends plain text even to a chat model
+  chat_options: {}            # for the chat template, such as {enable_thinking: false}
+
+rollout:
+  engine: auto                # vllm where it is installed and has a device, else torch
+  prompts: 8                  # problems per iteration
+  group_size: 8               # responses per problem
+  max_tokens: 16              # per response
+  temperature: 1.0
+
+verify:                       # docs/rewards.md
+  verifier: auto              # math or code by row; or file.py:function, which decides correctness
+  strict: false               # a math answer counts only in \boxed{}
+  format_weight: 0.0          # 0.1 pays for <think>...</think>
+  truncated: wrong            # a response cut off at max_tokens: wrong, grade or mask
+  length_buffer: 0            # DAPO's penalty, from 0 to -1 over this many last tokens; 0 is off
+  rewards: {}                 # name -> {function: "file.py:function", weight: 1.0}
+  timeout: 5.0                # seconds for one math comparison or one call of your function
+  sandbox:                    # for code problems (docs/code.md)
+    launcher: auto            # landlock, bubblewrap, docker, podman, or unconfined
+    image: docker.io/library/python:3.11-slim   # for docker and podman
+    timeout: 10.0             # CPU seconds for one run; more where the reference solution is slow
+    memory_mb: 1024
+    float_tolerance: 0.0      # error allowed where the expected number is a float
+    partial_credit: false     # true pays the share of tests passed
+
+advantage:                    # null means "from the preset"
+  function: null              # file.py:function, your own formula
+  baseline: null              # mean or leave_one_out
+  scaling: null               # std or none
+  dynamic_sampling: null      # drop groups whose scores are all equal, and draw more
+  max_draws: 4                # the most draws in one iteration of dynamic sampling
+  hadw:
+    enabled: true
+    scale: 1.3
+    anchor: window            # window, kalman or fixed
+    window: 10                # iterations that the window and kalman anchors look back
+    eta: 10.0                 # kalman: the gain is eta times the spread of recent anchors
+    min_gain: 0.05            # kalman: and at least this
+    value: 0.5                # the fixed anchor
+
+update:                       # null means "from the preset"
+  learning_rate: 2.0e-5
+  minibatches: 1              # optimiser steps per pass over an iteration's samples
+  epochs: 1                   # such passes
+  schedule: constant          # after the warm-up: constant, linear or cosine
+  warmup_iterations: 0
+  betas: [0.9, 0.999]         # AdamW
+  weight_decay: 0.0
+  max_grad_norm: 1.0
+  kl: 0.0                     # weight of the KL divergence from the initial model
+  ratio: null                 # token, geometric_mean or product
+  clip: null                  # ppo, cap or weight
+  clip_low: null              # ratios are clipped at 1 - clip_low
+  clip_high: null             # and at 1 + clip_high
+  normaliser: null            # response_mean, responses, tokens or max_tokens
+  importance_sampling: true   # false takes every step's gradient at the old policy
+  mismatch_weights: null      # weigh tokens by trainer / sampler probability; null: only with vLLM
+  mismatch_cap: 2.0
+
+train:                        # docs/runs.md
+  iterations: 20
+  checkpoint_every: 5
+  keep_checkpoints: 2
+  publish_checkpoint: true    # put the optimiser's state in artifacts/, to continue elsewhere
+  journal: .rlvr/runs         # where unfinished work lives; may be on durable storage
+  patience: 10                # stop after this many iterations in a row with no signal
+  max_mismatch: null          # limit on mean |sampler - trainer| log-prob; null: 0.01 fp32, 0.1 bf16
+
+evaluate:                     # docs/evaluation.md
+  samples: 4                  # per problem
+  temperature: 1.0            # 0 takes the likeliest token
+  max_tokens: null            # null: rollout.max_tokens
+  sets: {}                    # a set's own values: name -> {samples, temperature, max_tokens}
+  split_by: []                # columns to give accuracy by, such as [level]
+  every: 0                    # also evaluate after every so many iterations; 0 is never
+
+compute:                      # changing these reruns nothing, and an unfinished run goes on
+  device: auto                # cpu, cuda, or auto
+  micro_batch_tokens: null    # tokens in one forward pass; null: 768 on a CPU, 8192 on a GPU
+  sampling_tokens: 32768      # tokens in the torch engine's cache
+  gradient_checkpointing: false
+  vllm_memory: 0.4            # the share of the GPU that vLLM takes while it samples
+  offload: false              # keep the trainer's state in host memory while vLLM samples
+
+cluster:                      # docs/scale.md; changing these reruns nothing either
+  workers: 1                  # above 1: Ray actors, one a device, that train with FSDP2
+  address: null               # a running Ray cluster, as host:port or auto; null starts a local one

@@ -1,0 +1,1 @@
+"""What each stage computes. Nothing here knows Prefect, MLflow or DVC."""

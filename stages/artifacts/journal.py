@@ -1,0 +1,135 @@
+"""A run's working folder. Its stored rollouts are a write-ahead log for the weights.
+
+run.json                      what the run is, and the software that made it
+rollouts/ rewards/ advantages/ summaries/ evaluations/     numbered by iteration
+checkpoints/0005/             the last few
+set-aside-1/                  what followed from rollouts that have been replaced
+"""
+
+import fcntl
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from rlvr.stages.artifacts.atomic import remove
+from rlvr.stages.artifacts.checkpoints import checkpoint_fault
+from rlvr.stages.artifacts.layout import IterationFiles
+from rlvr.stages.artifacts.tables import read_table
+from rlvr.stages.errors import UserError
+
+TABLES = ("rollouts", "rewards", "advantages")
+
+
+class BusyError(UserError):
+    """Another process holds the journal."""
+
+
+@dataclass(frozen=True)
+class Journal:
+    folder: Path
+
+    @property
+    def key(self) -> str:
+        return self.folder.name
+
+    @property
+    def record(self) -> Path:
+        return self.folder / "run.json"
+
+    @property
+    def dropped_marker(self) -> Path:
+        """Says that the user dropped this journal, so published files must not bring it back."""
+        return self.folder.with_suffix(".dropped")
+
+    def files(self, iteration: int) -> IterationFiles:
+        return IterationFiles(self.folder, iteration)
+
+    def evaluation(self, iteration: int) -> Path:
+        return self.folder / "evaluations" / f"{iteration:04}"
+
+    def checkpoint(self, iteration: int) -> Path:
+        return self.folder / "checkpoints" / f"{iteration:04}"
+
+    def checkpoints(self) -> list[int]:
+        """Their iterations, newest first, whole or not."""
+        folders = (self.folder / "checkpoints").glob("[0-9]*")
+        return sorted((int(f.name) for f in folders if f.name.isdigit()), reverse=True)
+
+    def last_whole_checkpoint(self, at_most: int, warn: Callable[[str], None]) -> int:
+        """Its iteration; 0 stands for the base model."""
+        for iteration in self.checkpoints():
+            if iteration <= at_most:
+                fault = checkpoint_fault(self.checkpoint(iteration))
+                if fault is None:
+                    return iteration
+                warn(f"Checkpoint {iteration} {fault}, so the one before it is used.")
+        return 0
+
+    def prune_checkpoints(self, newest: int, keep: int) -> None:
+        """Checkpoints past `newest` stay: they belong to a longer version of this run."""
+        for iteration in [each for each in self.checkpoints() if each <= newest][keep:]:
+            # Renamed first, so that a kill leaves no half of a checkpoint under its name.
+            doomed = self.folder / "checkpoints" / ".pruned"
+            remove(doomed)
+            remove(self.checkpoint(iteration).rename(doomed))
+
+    def complete_iterations(self, at_most: int) -> int:
+        """How many iterations from the first have all their files. Damage is an error."""
+        for iteration in range(1, at_most + 1):
+            files = self.files(iteration)
+            stored = [files.draws(name) for name in TABLES]
+            for path in (path for paths in stored for path in paths):
+                read_table(path)
+            rollouts, rewards, advantages = map(len, stored)
+            if not (rollouts == rewards > 0 and advantages and files.summary.exists()):
+                return iteration - 1
+        return at_most
+
+    def set_aside_sequel(self, iteration: int, draw: int = 0) -> Path | None:
+        """Move away what was made from that draw's rollouts and after them; return where to."""
+        files = self.files(iteration)
+        signs = [
+            self.checkpoint(iteration),
+            self.files(iteration + 1).table("rollouts"),
+            files.table("advantages"),
+            files.table("rewards", draw),
+        ]
+        if not any(sign.exists() for sign in signs):
+            return None
+        names = (self.folder / f"set-aside-{n}" for n in count(1))
+        place = next(name for name in names if not name.exists())
+        # Latest first, so that after a kill a sign is still there.
+        for entry in sorted(self.folder.glob("*/[0-9]*"), key=_position, reverse=True):
+            by_draw = entry.parent.name in ("rollouts", "rewards")
+            if _position(entry) >= (iteration, draw * by_draw):
+                (place / entry.parent.name).mkdir(parents=True, exist_ok=True)
+                entry.rename(place / entry.relative_to(self.folder))
+        return place
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The kernel releases the lock however the holder dies, so none is ever stale."""
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        with self.folder.with_suffix(".lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise BusyError(
+                    f"Another process is working on run {self.key}. Wait for it, or stop it."
+                ) from None
+            yield
+
+
+def _position(entry: Path) -> tuple[int, int]:
+    """The iteration and draw in a name such as 0003, 0003.json or 0003.1.parquet."""
+    iteration, draw, *_ = [*map(int, re.findall(r"\d+", entry.name)), 0]
+    return iteration, draw
+
+
+def journals(folder: Path) -> list[Journal]:
+    """Every journal in `folder`, the most recently used first."""
+    records = sorted(folder.glob("*/run.json"), key=lambda path: -path.stat().st_mtime_ns)
+    return [Journal(record.parent) for record in records]

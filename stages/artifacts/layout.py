@@ -1,0 +1,51 @@
+"""Where an iteration's files lie."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count, takewhile
+from pathlib import Path
+from typing import TypeVar
+
+from rlvr.stages.artifacts.tables import Header
+
+Row = TypeVar("Row")
+
+
+@dataclass(frozen=True)
+class IterationFiles:
+    """One iteration in a journal, or among the published artifacts."""
+
+    folder: Path
+    iteration: int
+
+    def table(self, name: str, draw: int = 0) -> Path:
+        further = f".{draw}" if draw else ""
+        return self.folder / name / f"{self.iteration:04}{further}.parquet"
+
+    @property
+    def summary(self) -> Path:
+        return self.folder / "summaries" / f"{self.iteration:04}.json"
+
+    def draws(self, name: str) -> list[Path]:
+        """The stored files of one table, a file per draw."""
+        return list(takewhile(Path.exists, (self.table(name, draw) for draw in count())))
+
+    def read(
+        self,
+        name: str,
+        reader: Callable[[Path], tuple[list[Row], Header]],
+        draws: int | None = None,
+    ) -> list[Row]:
+        """The rows of every draw, or of the first `draws`. No draw at all is an error."""
+        paths = self.draws(name)[:draws] or [self.table(name)]
+        return [row for path in paths for row in reader(path)[0]]
+
+
+@dataclass(frozen=True)
+class PilotFiles(IterationFiles):
+    """The first draw of iteration 1, made before training so that variants can share it."""
+
+    iteration: int = 1
+
+    def table(self, name: str, draw: int = 0) -> Path:
+        return self.folder / (f"{name}.{draw}.parquet" if draw else f"{name}.parquet")

@@ -1,0 +1,91 @@
+"""Problems, as prepare stores them for every later stage."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from rlvr.stages.artifacts.tables import read_table, write_table
+
+Prompt = str | list[dict[str, str]]
+"""Plain text, or chat messages with `role` and `content`."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    id: str
+    """Unique within its set, and the same wherever the file lies."""
+    task: Literal["math", "code"]
+    prompt: Prompt
+    answer: str
+    """The gold answer as text; empty for code."""
+    checks: dict[str, Any] = field(default_factory=dict)
+    """What else the verifier needs: a `tolerance` for math, the tests for code."""
+    columns: dict[str, Any] = field(default_factory=dict)
+    """The row's other columns, as plain JSON data."""
+    prompt_ids: list[int] = field(default_factory=list)
+    """Empty until a tokenizer has seen the prompt."""
+    opens_think: bool = False
+    """The rendered prompt ends in `<think>`, so a response starts inside that tag."""
+
+
+SCHEMA = pa.schema(
+    {
+        "id": pa.string(),
+        "task": pa.string(),
+        "prompt": pa.large_string(),
+        "answer": pa.large_string(),
+        "checks": pa.large_string(),
+        "columns": pa.large_string(),
+        "prompt_ids": pa.large_list(pa.int32()),
+        "opens_think": pa.bool_(),
+    }
+)
+JSON_COLUMNS = ("prompt", "checks", "columns")
+
+
+def write_problems(path: Path, problems: Iterable[Problem], **facts: Any) -> None:
+    """The fingerprint is the content's, so settings that change no problem rerun no later stage."""
+    columns: dict[str, list[Any]] = {name: [] for name in SCHEMA.names}
+    content = hashlib.sha256()
+    for problem in problems:
+        row = vars(problem) | {name: json.dumps(getattr(problem, name)) for name in JSON_COLUMNS}
+        content.update(json.dumps(row).encode())
+        for name, value in row.items():
+            columns[name].append(value)
+    write_table(path, pa.table(columns, SCHEMA), content.hexdigest()[:16], **facts)
+
+
+class ProblemSet:
+    """A stored set. Rows stay in Arrow until asked for, so a large set costs little."""
+
+    def __init__(self, path: Path) -> None:
+        self._table, self.header = read_table(path)
+        self.fingerprint: str = self.header["fingerprint"]
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def at(self, indices: Iterable[int]) -> list[Problem]:
+        rows = (self._table.slice(index, 1).to_pylist()[0] for index in indices)
+        return [
+            Problem(**row | {key: json.loads(row[key]) for key in JSON_COLUMNS}) for row in rows
+        ]
+
+    def all(self) -> list[Problem]:
+        return self.at(range(len(self)))
+
+    def with_ids(self, ids: Sequence[str]) -> list[Problem]:
+        """One problem per id; a repeated id gives the same object."""
+        distinct = list(dict.fromkeys(ids))
+        found = dict(zip(distinct, self.at(self._index[id] for id in distinct), strict=True))
+        return [found[id] for id in ids]
+
+    @cached_property
+    def _index(self) -> dict[str, int]:
+        return {id: index for index, id in enumerate(self._table["id"].to_pylist())}

@@ -1,0 +1,128 @@
+"""The per-sample tables of an iteration: rollouts, rewards and advantages.
+
+All three hold the same samples in the same order, keyed by iteration, group and sample.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from rlvr.stages.artifacts.tables import Header, read_table, write_table
+
+
+@dataclass(frozen=True)
+class Rollout:
+    iteration: int
+    group: int
+    sample: int
+    problem_id: str
+    prompt_ids: list[int]
+    token_ids: list[int]
+    """The truth. A finished response ends with its stop token."""
+    logprobs: list[float]
+    """The sampler's, after temperature."""
+    text: str
+    """For verifiers and people; never tokenised again."""
+    finished: bool
+
+
+@dataclass(frozen=True)
+class Reward:
+    iteration: int
+    group: int
+    sample: int
+    correct: bool
+    score: float
+    """The task's own score in [0, 1], without format, length or user terms."""
+    reward: float
+    status: str
+    extracted: str | None
+    masked: bool
+    """No verdict (the verifier broke, or truncation is masked): out of baseline and loss."""
+    parts: dict[str, float] = field(default_factory=dict)
+    """Each term of the reward before its weight; stored as the column `reward_<name>`."""
+
+
+@dataclass(frozen=True)
+class Advantage:
+    iteration: int
+    group: int
+    sample: int
+    advantage: float
+    weight: float
+    """HA-DW's factor, already in `advantage`; 1 without HA-DW."""
+    anchor: float | None
+    masked: bool
+    """Left out of the update and its denominator."""
+
+
+_KEY = {"iteration": pa.int32(), "group": pa.int32(), "sample": pa.int32()}
+_ROLLOUTS = _KEY | {
+    "problem_id": pa.string(),
+    "prompt_ids": pa.list_(pa.int32()),
+    "token_ids": pa.list_(pa.int32()),
+    "logprobs": pa.list_(pa.float32()),
+    "text": pa.string(),
+    "finished": pa.bool_(),
+}
+_REWARDS = _KEY | {
+    "correct": pa.bool_(),
+    "score": pa.float64(),
+    "reward": pa.float64(),
+    "status": pa.string(),
+    "extracted": pa.string(),
+    "masked": pa.bool_(),
+}
+_ADVANTAGES = _KEY | {
+    "advantage": pa.float64(),
+    "weight": pa.float64(),
+    "anchor": pa.float64(),
+    "masked": pa.bool_(),
+}
+_PART = "reward_"
+
+
+def _table(rows: Sequence[object], types: dict[str, pa.DataType]) -> pa.Table:
+    return pa.table(
+        {name: [getattr(row, name) for row in rows] for name in types}, pa.schema(types)
+    )
+
+
+def write_rollouts(path: Path, rows: Sequence[Rollout], fingerprint: str, **facts: Any) -> None:
+    write_table(path, _table(rows, _ROLLOUTS), fingerprint, **facts)
+
+
+def read_rollouts(path: Path) -> tuple[list[Rollout], Header]:
+    table, header = read_table(path)
+    return [Rollout(**row) for row in table.to_pylist()], header
+
+
+def write_rewards(path: Path, rows: Sequence[Reward], fingerprint: str, **facts: Any) -> None:
+    table = _table(rows, _REWARDS)
+    for name in sorted({name for row in rows for name in row.parts}):
+        values = pa.array([row.parts.get(name) for row in rows], pa.float64())
+        table = table.append_column(_PART + name, values)
+    write_table(path, table, fingerprint, **facts)
+
+
+def read_rewards(path: Path) -> tuple[list[Reward], Header]:
+    table, header = read_table(path)
+    columns = [name for name in table.column_names if name.startswith(_PART)]
+    rewards = []
+    for row in table.to_pylist():
+        values = {name.removeprefix(_PART): row.pop(name) for name in columns}
+        parts = {name: value for name, value in values.items() if value is not None}
+        rewards.append(Reward(**row, parts=parts))
+    return rewards, header
+
+
+def write_advantages(path: Path, rows: Sequence[Advantage], fingerprint: str, **facts: Any) -> None:
+    write_table(path, _table(rows, _ADVANTAGES), fingerprint, **facts)
+
+
+def read_advantages(path: Path) -> tuple[list[Advantage], Header]:
+    table, header = read_table(path)
+    return [Advantage(**row) for row in table.to_pylist()], header

@@ -1,0 +1,51 @@
+"""Parquet files that carry their format version and the fingerprint of what made them."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rlvr.stages.artifacts.atomic import FORMAT, DamagedError, check_format, missing, replacing
+
+HEADER_KEY = b"rlvr"
+Header = dict[str, Any]
+
+
+def write_table(path: Path, table: pa.Table, fingerprint: str, **facts: Any) -> None:
+    """Store `table`, with `facts` (plain JSON data) beside the fingerprint in its header."""
+    header = json.dumps({"format": FORMAT, "fingerprint": fingerprint, **facts}, sort_keys=True)
+    with replacing(path) as partial:
+        pq.write_table(
+            table.replace_schema_metadata({HEADER_KEY: header}),
+            partial,
+            compression="zstd",
+            write_page_checksum=True,
+        )
+
+
+def read_table(path: Path) -> tuple[pa.Table, Header]:
+    header = read_header(path)
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            return file.read(use_threads=False), header
+    except (OSError, pa.ArrowException) as error:
+        raise DamagedError(path, error) from error
+
+
+def read_header(path: Path) -> Header:
+    if not path.exists():
+        raise missing(path)
+    try:
+        header: Header = json.loads(pq.read_schema(path).metadata[HEADER_KEY])
+        version = int(header["format"])
+    except (OSError, pa.ArrowException, ValueError, KeyError, TypeError) as error:
+        raise DamagedError(path, error) from error
+    check_format(path, version)
+    return header
+
+
+def is_current(path: Path, fingerprint: str) -> bool:
+    """Whether the file exists and was made from what `fingerprint` describes."""
+    return path.exists() and read_header(path)["fingerprint"] == fingerprint

@@ -1,0 +1,38 @@
+"""Settings that are valid but cannot do what the user probably meant."""
+
+from rlvr.stages.params.presets import PRESETS
+from rlvr.stages.params.settings import Params
+
+
+def cautions(params: Params) -> list[str]:
+    method, update, plain = params.method, params.update, PRESETS["grpo"]
+    found = []
+    ratio_parts = ("ratio", "clip", "clip_low", "clip_high")
+    is_ratio_variant = any(getattr(method, part) != getattr(plain, part) for part in ratio_parts)
+    if is_ratio_variant and not update.importance_sampling:
+        found.append(
+            "With update.importance_sampling: false every ratio is 1, so the ratio and the "
+            f"clipping of this algorithm ({params.algorithm}) have no effect."
+        )
+    if update.minibatches * update.epochs == 1:
+        if is_ratio_variant:
+            found.append(
+                "With one optimiser step an iteration every ratio is 1, so the ratio and the "
+                f"clipping of this algorithm ({params.algorithm}) have no effect. "
+                "Set update.minibatches above 1."
+            )
+        if not update.importance_sampling:
+            found.append(
+                "update.importance_sampling: false changes nothing with one optimiser step an "
+                "iteration. Set update.minibatches above 1."
+            )
+    if update.clip_low is not None and method.clip != "ppo":
+        found.append(f"update.clip_low has no effect: the clip rule {method.clip!r} only caps.")
+    if params.advantage.function and (params.advantage.baseline or params.advantage.scaling):
+        found.append("advantage.function replaces advantage.baseline and advantage.scaling.")
+    if update.warmup_iterations > params.train.iterations:
+        found.append(
+            "update.warmup_iterations exceeds train.iterations, so update.learning_rate is never "
+            "reached."
+        )
+    return found

@@ -1,0 +1,115 @@
+"""Reading and editing params.yaml, with messages that name the key at fault."""
+
+import difflib
+import io
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from rlvr.stages.artifacts.atomic import write_text
+from rlvr.stages.errors import UserError
+from rlvr.stages.params.settings import Params
+
+TRUNCATED_SAMPLING = ("top_k", "top_p", "min_p", "repetition_penalty")
+
+
+def load_params(path: Path) -> Params:
+    return parse_params(read_yaml(path), str(path))
+
+
+def parse_params(content: Any, origin: str) -> Params:
+    try:
+        return Params.model_validate(content)
+    except ValidationError as error:
+        faults = dict.fromkeys(_explain(fault) for fault in error.errors())
+        raise UserError(f"{origin}: " + "\n  ".join(faults)) from None
+
+
+def read_yaml(path: Path, *, keep_comments: bool = False) -> Any:
+    """YAML 1.2, as DVC reads and writes it: `1e-6` is a number."""
+    try:
+        content = YAML(typ="rt" if keep_comments else "safe").load(path.read_bytes())
+    except FileNotFoundError:
+        raise UserError(
+            f"There is no {path}. Run this in a workspace, or make one: `rlvr init DIR`."
+        ) from None
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"{path}, line {mark.line + 1}" if mark else path
+        raise UserError(f"{place}: not valid YAML: {getattr(error, 'problem', error)}") from None
+    if not isinstance(content, Mapping):
+        raise UserError(f"{path} holds no settings: it should be a mapping of keys to values.")
+    return content
+
+
+def edit_params(path: Path, overlay: Mapping[str, Any]) -> None:
+    """Lay nested `overlay` over the file, keeping its comments. Invalid results are refused."""
+    content = read_yaml(path, keep_comments=True)
+    _merge(content, overlay, Params)
+    writer, text = YAML(), io.StringIO()
+    writer.width = 4096
+    writer.representer.add_representer(
+        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    writer.dump(content, text)
+    parse_params(YAML(typ="safe").load(text.getvalue()), str(path))
+    write_text(path, text.getvalue())
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """{"a": {"b": 1}} as {"a.b": 1}."""
+    flat = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping) and value:
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def known_keys(section: type[BaseModel] = Params, prefix: str = "") -> Iterator[str]:
+    for name in section.model_fields:
+        yield prefix + name
+        if inner := _subsection(section, name):
+            yield from known_keys(inner, f"{prefix}{name}.")
+
+
+def _subsection(section: type[BaseModel], name: str) -> type[BaseModel] | None:
+    field = section.model_fields.get(name)
+    return type(field.default) if field and isinstance(field.default, BaseModel) else None
+
+
+def _merge(content: Any, overlay: Mapping[str, Any], section: type[BaseModel]) -> None:
+    for key, value in overlay.items():
+        inner = _subsection(section, key)
+        if inner and isinstance(value, Mapping):
+            _merge(content.setdefault(key, {}), value, inner)
+        else:
+            content[key] = value
+
+
+def _explain(fault: ErrorDetails) -> str:
+    key = ".".join(str(part) for part in fault["loc"])
+    if fault["type"] == "extra_forbidden":
+        return f"unknown key {key}. {_advice(key)}".strip()
+    reason = fault["msg"].removeprefix("Value error, ")
+    if not key:
+        return f"{reason}."
+    if isinstance(fault["input"], Mapping | list):
+        return f"{key}: {reason}."
+    return f"{key} is {fault['input']!r}: {reason}."
+
+
+def _advice(key: str) -> str:
+    section, _, name = key.rpartition(".")
+    if section == "rollout" and name in TRUNCATED_SAMPLING:
+        return "Training samples from the whole distribution: anything else biases the gradient."
+    known = list(known_keys())
+    misplaced = [other for other in known if other.rpartition(".")[2] == name]
+    nearest = difflib.get_close_matches(key, misplaced or known, n=1, cutoff=0.3)
+    return f"Did you mean {nearest[0]}?" if nearest else ""

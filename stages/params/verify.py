@@ -1,0 +1,42 @@
+"""The `verify` section: what a response earns."""
+
+import re
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, field_validator
+
+from rlvr.stages.params.sandbox import SandboxParams
+from rlvr.stages.params.section import Section
+
+BUILT_IN_PARTS = ("task", "format", "length")
+
+
+class UserReward(Section):
+    function: str
+    weight: float = 1.0
+
+
+class VerifyParams(Section):
+    verifier: str = "auto"
+    strict: bool = False
+    format_weight: float = 0.0
+    truncated: Literal["wrong", "grade", "mask"] = "wrong"
+    length_buffer: NonNegativeInt = 0
+    rewards: dict[str, UserReward] = Field(default_factory=dict)
+    timeout: PositiveFloat = 5.0
+    sandbox: SandboxParams = SandboxParams()
+
+    @field_validator("rewards")
+    @classmethod
+    def _names_suit_columns(cls, rewards: dict[str, UserReward]) -> dict[str, UserReward]:
+        for name in rewards:
+            if name in BUILT_IN_PARTS:
+                raise ValueError(f"{name!r} is a built-in part of the reward; choose another name")
+            if not re.fullmatch(r"\w+", name, re.ASCII):
+                raise ValueError(f"{name!r} names a column; use only letters, digits and _")
+        return rewards
+
+    def functions(self) -> list[str]:
+        """Every `file.py:function` that this section names."""
+        verifier = [] if self.verifier == "auto" else [self.verifier]
+        return verifier + [reward.function for reward in self.rewards.values()]
