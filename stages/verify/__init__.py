@@ -1,0 +1,1 @@
+"""The verify stage: what each response earns."""

@@ -1,0 +1,191 @@
+"""Grades responses to code problems in a pool of warm sandboxes."""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Self
+
+from rlvr.stages.artifacts.problems import Problem
+from rlvr.stages.errors import UserError
+from rlvr.stages.params.sandbox import SandboxParams
+from rlvr.stages.verify.code.connection import Connection
+from rlvr.stages.verify.code.jobs import Job, encode_checks, extract_code, readings
+from rlvr.stages.verify.code.launchers import choose_launcher
+from rlvr.stages.verify.code.sandbox.spawner import SandboxFault
+from rlvr.stages.verify.code.sandbox.terms import Report, Status
+
+REFERENCE_TIMES = 3
+"""A program may take this many times as long as its problem's reference solution."""
+LONGEST_TIMEOUTS = 6
+"""No run, a reference's included, takes more than this many times `timeout`."""
+
+
+@dataclass(frozen=True)
+class CodeVerdict:
+    correct: bool
+    score: float
+    """1 or 0; with `partial_credit`, the share of the tests that passed."""
+    status: Status
+    """`correct`, or how the first failing test failed."""
+    code: str | None
+    """What was taken from the response."""
+
+
+class CodeGrader:
+    """Safe to share between threads. One sandbox starts at once, the others when needed."""
+
+    def __init__(self, params: SandboxParams, workers: int) -> None:
+        self._params = params
+        self._longest = LONGEST_TIMEOUTS * params.timeout
+        self._launcher = choose_launcher(params.launcher)
+        self._lock = threading.Lock()
+        self._closed = False
+        self._connections: set[Connection] = set()
+        self._idle = [self._connect()]
+        self._threads = ThreadPoolExecutor(workers, thread_name_prefix="rlvr-code")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            connections, self._connections = self._connections, set()
+        for connection in connections:
+            connection.hang_up()
+        for connection in connections:
+            connection.close()
+        self._threads.shutdown(cancel_futures=True)
+
+    def grade(self, pairs: Sequence[tuple[Problem, str]]) -> list[CodeVerdict]:
+        """One verdict for each (problem, response), in order."""
+        problems = {id(problem): problem for problem, _ in pairs}
+        checks = {key: _encoded(problem) for key, problem in problems.items()}
+        stop_early = not self._params.partial_credit
+        codes, jobs = [], []
+        for problem, response in pairs:
+            code, fenced = extract_code(response, problem.checks.get("names", ()))
+            sources = readings(problem.checks, code, fenced)
+            codes.append(code)
+            jobs.append(Job(checks[id(problem)], sources, fenced, stop_early, self._params.timeout))
+        reports = self._run_in_fair_time(jobs, [problem for problem, _ in pairs])
+        return [
+            self._verdict(report, len(problem.checks["tests"]), code)
+            for (problem, _), code, report in zip(pairs, codes, reports, strict=True)
+        ]
+
+    def check_problems(self, problems: Sequence[Problem]) -> list[str | None]:
+        """Why each problem cannot be passed; None if a reference passes, or there is none."""
+        return [reason for _, reason in self._threads.map(self._try_references, problems)]
+
+    def _run_in_fair_time(self, jobs: list[Job], problems: list[Problem]) -> list[Report]:
+        """Runs a job that timed out again if its problem's reference is slow here too.
+
+        With a fixed limit, a slow problem could be passed on one machine and not on another.
+        """
+        reports = self._run_all(jobs)
+        late = [index for index, report in enumerate(reports) if "timeout" in report["statuses"]]
+        slow = {id(problems[index]): problems[index] for index in late}
+        limits = dict(zip(slow, self._threads.map(self._time_allowed, slow.values()), strict=True))
+        again = {
+            index: replace(jobs[index], timeout=limit)
+            for index in late
+            if (limit := limits[id(problems[index])]) > jobs[index].timeout
+        }
+        for index, report in zip(again, self._run_all(list(again.values())), strict=True):
+            reports[index] = report
+        return reports
+
+    def _time_allowed(self, problem: Problem) -> float:
+        seconds, _ = self._try_references(problem)
+        return min(REFERENCE_TIMES * seconds, self._longest)
+
+    def _try_references(self, problem: Problem) -> tuple[float, str | None]:
+        """The CPU seconds of the first reference that passes; or 0, and why none does."""
+        reason = None
+        for solution in problem.checks.get("solutions", []):
+            sources = readings(problem.checks, solution, fenced=True)
+            report = self._run(
+                Job(_encoded(problem), sources, fenced=True, stop_early=True, timeout=self._longest)
+            )
+            statuses = report["statuses"]
+            if _status(statuses, len(problem.checks["tests"])) == "correct":
+                return report["cpu_seconds"], None
+            detail = f" ({report['detail']})" if report["detail"] else ""
+            failure = f"{statuses[-1]} on test {len(statuses)}{detail}"
+            reason = reason or f"no reference solution passes; the first gets {failure}"
+        return 0.0, reason
+
+    def _verdict(self, report: Report, tests: int, code: str) -> CodeVerdict:
+        status = _status(report["statuses"], tests)
+        correct = status == "correct"
+        share = report["statuses"].count("correct") / tests
+        score = share if self._params.partial_credit else float(correct)
+        return CodeVerdict(correct, score, status, None if status == "no_code" else code)
+
+    def _run_all(self, jobs: Sequence[Job]) -> list[Report]:
+        distinct = list(dict.fromkeys(jobs))
+        reports = dict(zip(distinct, self._threads.map(self._run, distinct), strict=True))
+        return [reports[job] for job in jobs]
+
+    def _run(self, job: Job) -> Report:
+        if not job.readings:
+            return Report(statuses=["no_code"], detail="", cpu_seconds=0.0)
+        with self._lock:
+            idle = self._idle.pop() if self._idle else None
+        try:
+            return self._run_on(idle or self._connect(), job)
+        except SandboxFault:
+            pass  # Say, the kernel killed it for memory: a new one gets the job once more.
+        try:
+            return self._run_on(self._connect(), job)
+        except SandboxFault as fault:
+            raise UserError(
+                f"The {self._launcher} sandbox for code broke twice on one program: {fault}. "
+                "Nothing was scored. Free some memory or lower verify.sandbox.memory_mb, "
+                "and run again."
+            ) from fault
+
+    def _run_on(self, connection: Connection, job: Job) -> Report:
+        try:
+            report = connection.run(job)
+        except BaseException:
+            self._drop(connection)
+            raise
+        with self._lock:
+            self._idle.append(connection)
+        return report
+
+    def _connect(self) -> Connection:
+        with self._lock:
+            if self._closed:
+                raise RuntimeError("the grader is closed")
+            connection = Connection(self._launcher, self._params)
+            self._connections.add(connection)
+        try:
+            connection.prove()
+        except BaseException:
+            self._drop(connection)
+            raise
+        return connection
+
+    def _drop(self, connection: Connection) -> None:
+        with self._lock:
+            self._connections.discard(connection)
+        connection.close()
+
+
+def _encoded(problem: Problem) -> str:
+    if not problem.checks.get("tests"):
+        raise UserError(f"Code problem {problem.id} has no tests. Add some, or remove the row.")
+    return encode_checks(problem.checks)
+
+
+def _status(statuses: list[Status], tests: int) -> Status:
+    """Correct only when every one of the tests has reported a pass."""
+    whole: Status = "correct" if len(statuses) == tests else "error"
+    return next((status for status in statuses if status != "correct"), whole)

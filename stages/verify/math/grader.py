@@ -1,0 +1,125 @@
+"""Grades math in this process where exact comparison decides, and otherwise in workers."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, NoReturn
+
+from rlvr.stages.verify.math.compare import LONGEST, Comparison
+from rlvr.stages.verify.math.extract import extract_answer
+from rlvr.stages.verify.math.notation import tidy
+from rlvr.stages.verify.pool import Failure, Pool, Service
+from rlvr.stages.verify.verdict import FAULT, Attempt, Verdict
+
+MEMORY_BYTES = 1 << 30
+
+
+class _Question(NamedTuple):
+    gold: str
+    answer: str
+    tolerance: float = 0.0
+    shortcut: bool = True
+
+
+class _UndecidedError(Exception):
+    pass
+
+
+class _NoAlgebra:
+    def same_value(self, gold: str, answer: str, tolerance: float) -> NoReturn:
+        raise _UndecidedError
+
+    def same_relation(self, gold: list[str], answer: list[str]) -> NoReturn:
+        raise _UndecidedError
+
+
+class MathGrader:
+    def __init__(self, strict: bool, seconds: float, workers: int) -> None:
+        self._strict = strict
+        service = Service("rlvr.stages.verify.math.algebra:serve", [], seconds, MEMORY_BYTES)
+        self._pool = Pool(service, workers)
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def grade(self, attempts: Sequence[Attempt]) -> list[Verdict]:
+        questions = [self._question(attempt) for attempt in attempts]
+        statuses = self._decide(question for question in questions if question.answer)
+        return [
+            Verdict.of("no_gold")
+            if _is_empty(question.gold)
+            else Verdict.of(statuses.get(question, "no_answer"), question.answer or None)
+            for question in questions
+        ]
+
+    def check_golds(self, golds: Sequence[str]) -> list[str | None]:
+        """A gold can be graded if, boxed, it equals itself by meaning and not only by spelling."""
+        questions = {
+            gold: _Question(gold, extract_answer(rf"\boxed{{{gold} }}") or "", shortcut=False)
+            for gold in dict.fromkeys(golds)
+        }
+        statuses = self._decide(questions.values())
+        reasons = {gold: _why_not(gold, statuses[question]) for gold, question in questions.items()}
+        return [reasons[gold] for gold in golds]
+
+    def answer_classes(self, answers: Sequence[str | None]) -> list[int | None]:
+        distinct = [answer for answer in dict.fromkeys(answers) if answer is not None]
+        classes: dict[str, int] = {}
+        leaders: list[str] = []
+        count = 0
+        # An answer that cannot be graded is compared with no other: it would time out each time.
+        for answer, unreadable in zip(distinct, self.check_golds(distinct), strict=True):
+            leader = None if unreadable else self._equivalent_among(answer, leaders)
+            classes[answer] = count if leader is None else classes[leader]
+            count += leader is None
+            if leader is None and not unreadable:
+                leaders.append(answer)
+        return [None if answer is None else classes[answer] for answer in answers]
+
+    def _equivalent_among(self, answer: str, leaders: list[str]) -> str | None:
+        both_ways = {each: (_Question(each, answer), _Question(answer, each)) for each in leaders}
+        statuses = self._decide(question for pair in both_ways.values() for question in pair)
+        for leader, pair in both_ways.items():
+            if all(statuses[question] == "correct" for question in pair):
+                return leader
+        return None
+
+    def _question(self, attempt: Attempt) -> _Question:
+        problem, response = attempt
+        answer = extract_answer(response, self._strict) or ""
+        return _Question(problem.answer, answer, float(problem.checks.get("tolerance") or 0))
+
+    def _decide(self, questions: Iterable[_Question]) -> dict[_Question, str]:
+        """The status of each distinct question."""
+        statuses: dict[_Question, str] = {}
+        undecided = []
+        for question in dict.fromkeys(questions):
+            comparison = Comparison(_NoAlgebra(), question.tolerance, question.shortcut)
+            try:
+                statuses[question] = _status(comparison.equivalent(question.gold, question.answer))
+            except _UndecidedError:
+                undecided.append(question)
+        return statuses | dict(zip(undecided, map(_status, self._pool.map(undecided)), strict=True))
+
+
+def _status(result: bool | Failure) -> str:
+    if not isinstance(result, Failure):
+        return "correct" if result else "wrong"
+    # Which limit a huge power meets first varies by machine, so both have one status.
+    return f"{FAULT}the math verifier {result.message}" if result.kind == "error" else "timeout"
+
+
+def _is_empty(gold: str) -> bool:
+    return not gold[:1].isdigit() and not tidy(gold[:LONGEST])
+
+
+def _why_not(gold: str, status: str) -> str | None:
+    if status == "correct":
+        return None
+    if _is_empty(gold):
+        return "the gold answer is empty"
+    if len(gold) > LONGEST:
+        return f"the gold answer is longer than {LONGEST} characters"
+    if status == "wrong":
+        return "the gold answer cannot be read as mathematics or as words"
+    if status == "timeout":
+        return "the gold answer cannot be evaluated within verify.timeout"
+    return status.removeprefix(FAULT)

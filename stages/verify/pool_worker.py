@@ -1,0 +1,63 @@
+"""The program that each process of a Pool runs."""
+
+import json
+import os
+import pkgutil
+import re
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TextIO
+
+from rlvr.stages.errors import UserError
+
+
+def main() -> None:
+    jobs, replies = _take_pipes()
+
+    def reply(message: dict[str, Any]) -> None:
+        sys.stdout.flush()
+        print(json.dumps(message), file=replies, flush=True)
+
+    factory, arguments, seconds = json.loads(jobs.readline())
+    try:
+        handler = pkgutil.resolve_name(factory)(*arguments)
+    except UserError as error:
+        reply({"refusal": str(error)})
+        return
+    reply({"result": "ready"})
+    for line in jobs:
+        reply(_run(handler, json.loads(line), seconds))
+
+
+def _take_pipes() -> tuple[TextIO, TextIO]:
+    """Move the pipes out of the way of a handler that prints or reads."""
+    jobs, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    return jobs, replies
+
+
+def _run(handler: Callable[..., Any], arguments: list[Any], seconds: float) -> dict[str, Any]:
+    # With no handler for SIGPROF, the kernel ends the process once it has used this much CPU.
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        return {"result": handler(*arguments)}
+    except BaseException as error:
+        kind = "memory" if isinstance(error, MemoryError) else "error"
+        return {"failure": {"kind": kind, "message": f"raised {_describe(error)}"}}
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def _describe(error: BaseException) -> str:
+    """One line that is the same on every machine, because it is stored."""
+    text = f"{type(error).__name__}: {error}".replace(f"{Path.cwd()}{os.sep}", "")
+    text = re.sub(r" at 0x[0-9a-f]+", "", " ".join(text.split()))
+    return text.removesuffix(":")[:200].encode(errors="replace").decode()
+
+
+if __name__ == "__main__":
+    main()

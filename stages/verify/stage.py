@@ -1,0 +1,104 @@
+"""Rollouts in, rewards out.
+
+reward = task + format_weight * format + length + the sum of weight * each user reward
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from rlvr.stages.artifacts.problems import Problem
+from rlvr.stages.artifacts.samples import Reward, Rollout
+from rlvr.stages.params.verify import VerifyParams
+from rlvr.stages.verify.think import has_think_format
+from rlvr.stages.verify.verdict import FAULT, Attempt, Verdict
+from rlvr.stages.verify.verifier import Verifier
+
+MOST_WARNINGS = 5
+
+
+@dataclass(frozen=True)
+class Scored:
+    verdict: Verdict
+    parts: dict[str, float]
+    """Each term of the reward before its weight."""
+
+    def reward(self, params: VerifyParams) -> float:
+        weights = {name: reward.weight for name, reward in params.rewards.items()}
+        weights |= {"task": 1.0, "format": params.format_weight, "length": 1.0}
+        return math.fsum(weights[name] * value for name, value in self.parts.items())
+
+
+def score_rollouts(
+    rollouts: Sequence[Rollout], problems: Sequence[Problem], verifier: Verifier, max_tokens: int
+) -> list[Reward]:
+    """`problems[i]` is the problem that `rollouts[i]` answers."""
+    params = verifier.params
+    attempts = [Attempt(p, rollout.text) for p, rollout in zip(problems, rollouts, strict=True)]
+    cut = [not rollout.finished and params.truncated != "grade" for rollout in rollouts]
+    graded = iter(
+        verifier.grade([a for a, is_cut in zip(attempts, cut, strict=True) if not is_cut])
+    )
+    verdicts = [Verdict.of("truncated") if is_cut else next(graded) for is_cut in cut]
+    return [
+        _reward(rollout, scored, params, max_tokens)
+        for rollout, scored in zip(rollouts, add_rewards(attempts, verdicts, verifier), strict=True)
+    ]
+
+
+def add_rewards(
+    attempts: Sequence[Attempt], verdicts: Sequence[Verdict], verifier: Verifier
+) -> list[Scored]:
+    """The terms that depend on the text alone: the task's, the format's and the user's."""
+    verdicts = list(verdicts)
+    parts = [{"task": verdict.score} for verdict in verdicts]
+    if verifier.params.format_weight:
+        for terms, (problem, response) in zip(parts, attempts, strict=True):
+            terms["format"] = float(has_think_format(response, problem.opens_think))
+    for name, reward in verifier.params.rewards.items():
+        for index, value in enumerate(verifier.functions.call(reward.function, attempts)):
+            if not isinstance(value, str):
+                parts[index][name] = value
+            elif not verdicts[index].faulty:
+                verdicts[index] = replace(verdicts[index], status=value)
+    return [Scored(*pair) for pair in zip(verdicts, parts, strict=True)]
+
+
+def length_penalty(length: int, max_tokens: int, buffer: int) -> float:
+    """DAPO's: 0 up to `max_tokens - buffer` tokens, then falling linearly to -1 at `max_tokens`."""
+    return max(-1.0, min(0.0, (max_tokens - buffer - length) / buffer))
+
+
+def fault_warnings(rewards: Sequence[Reward | Verdict]) -> list[str]:
+    """A sentence for each way in which a verifier or a reward broke, the commonest first."""
+    faults = Counter(reward.status for reward in rewards if reward.status.startswith(FAULT))
+    common = faults.most_common(MOST_WARNINGS)
+    warnings = [
+        f"{status.removeprefix(FAULT)}. That left {count} of {len(rewards)} responses "
+        "without a reward; they are masked, not counted as wrong."
+        for status, count in common
+    ]
+    if others := faults.total() - sum(count for _, count in common):
+        warnings.append(f"{others} more responses met other faults; their status says which.")
+    return warnings
+
+
+def _reward(rollout: Rollout, scored: Scored, params: VerifyParams, max_tokens: int) -> Reward:
+    if params.length_buffer:
+        penalty = length_penalty(len(rollout.token_ids), max_tokens, params.length_buffer)
+        scored = replace(scored, parts=scored.parts | {"length": penalty})
+    verdict = scored.verdict
+    masked = verdict.faulty or (not rollout.finished and params.truncated == "mask")
+    return Reward(
+        iteration=rollout.iteration,
+        group=rollout.group,
+        sample=rollout.sample,
+        correct=verdict.correct,
+        score=verdict.score,
+        reward=0.0 if masked else scored.reward(params),
+        status=verdict.status,
+        extracted=verdict.extracted,
+        masked=masked,
+        parts=scored.parts,
+    )

@@ -1,0 +1,107 @@
+"""Routes each response to the verifier of its row: math, code, or the user's own."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from rlvr.stages.artifacts.problems import Problem
+from rlvr.stages.params.verify import VerifyParams
+from rlvr.stages.verify.math.grader import MathGrader
+from rlvr.stages.verify.think import after_thinking
+from rlvr.stages.verify.user_functions import UserFunctions, fault
+from rlvr.stages.verify.verdict import Attempt, Verdict
+
+if TYPE_CHECKING:
+    from rlvr.stages.verify.code.grader import CodeGrader
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+MOST_WORKERS = 8
+
+
+class Verifier:
+    """Its processes start when they are first needed, and stay warm until `close`."""
+
+    def __init__(self, params: VerifyParams, root: Path, workers: int | None = None) -> None:
+        self.params = params
+        self._workers = workers or min(_cores(), MOST_WORKERS)
+        self.functions = UserFunctions(params.functions(), root, params.timeout, self._workers)
+        self._math = MathGrader(params.strict, params.timeout, self._workers)
+        self._code: CodeGrader | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.functions.close()
+        self._math.close()
+        if self._code is not None:
+            self._code.close()
+            self._code = None
+
+    def grade(self, attempts: Sequence[tuple[Problem, str]]) -> list[Verdict]:
+        """One verdict for each pair of a problem and a response."""
+        if self.params.verifier != "auto":
+            values = self.functions.call(self.params.verifier, [Attempt(*a) for a in attempts])
+            return [self._user_verdict(value) for value in values]
+        answers = [after_thinking(response, problem.opens_think) for problem, response in attempts]
+        pairs = list(zip((problem for problem, _ in attempts), answers, strict=True))
+        return _routed(
+            [Attempt(problem, answer or "") for problem, answer in pairs],
+            ["unclosed" if answer is None else problem.task for problem, answer in pairs],
+            math=self._math.grade,
+            code=self._grade_code,
+            unclosed=lambda unclosed: [Verdict.of("unclosed_think")] * len(unclosed),
+        )
+
+    def check_problems(self, problems: Sequence[Problem]) -> list[str | None]:
+        """For each problem None, or why its gold cannot be graded."""
+        if self.params.verifier != "auto":
+            return [None] * len(problems)
+        return _routed(
+            problems,
+            [problem.task for problem in problems],
+            math=lambda math: self._math.check_golds([problem.answer for problem in math]),
+            code=lambda code: self._code_grader().check_problems(code),
+        )
+
+    def answer_classes(self, answers: Sequence[str | None]) -> list[int | None]:
+        """One number for each set of equivalent math answers, counted by first appearance."""
+        return self._math.answer_classes(answers)
+
+    def _user_verdict(self, value: float | str) -> Verdict:
+        if isinstance(value, str):
+            return Verdict.of(value)
+        if not 0 <= value <= 1:
+            return Verdict.of(fault(self.params.verifier, "returned a score outside 0 to 1"))
+        return Verdict(value == 1, value, "correct" if value == 1 else "wrong")
+
+    def _grade_code(self, attempts: list[Attempt]) -> list[Verdict]:
+        verdicts = self._code_grader().grade(attempts)
+        return [Verdict(each.correct, each.score, each.status, each.code) for each in verdicts]
+
+    def _code_grader(self) -> "CodeGrader":
+        if self._code is None:
+            from rlvr.stages.verify.code.grader import CodeGrader
+
+            self._code = CodeGrader(self.params.sandbox, self._workers)
+        return self._code
+
+
+def _routed(
+    items: Sequence[Item], routes: Sequence[str], **handlers: Callable[[list[Item]], list[Result]]
+) -> list[Result]:
+    """Give each handler its items in one batch, and put the results back in order."""
+    batches: dict[str, list[Item]] = {}
+    for item, route in zip(items, routes, strict=True):
+        batches.setdefault(route, []).append(item)
+    results = {route: iter(handlers[route](batch)) for route, batch in batches.items()}
+    return [next(results[route]) for route in routes]
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
