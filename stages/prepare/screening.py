@@ -1,0 +1,118 @@
+"""A set of problems from which rows are left out, each with its reason on record."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from rlvr.stages.prepare.gold import as_number
+from rlvr.stages.prepare.layouts import Entry
+from rlvr.stages.prepare.near_copies import EvalIndex
+from rlvr.stages.prepare.prompts import PromptEncoder
+
+REASONS = {
+    "unusable": "with no usable prompt, gold or tests",
+    "ambiguous": "whose gold is ambiguous",
+    "duplicate": "that repeat an earlier row",
+    "conflict": "whose prompt has conflicting answers",
+    "too_long": "longer than data.max_prompt_tokens",
+    "ungradable": "whose gold cannot be graded",
+    "overlap": "that are also in an eval set",
+    "near_copy": "that nearly copy an eval problem",
+}
+
+
+class LeftOut(NamedTuple):
+    set: str
+    where: str
+    id: str
+    reason: str
+    detail: str
+
+
+class Screened:
+    def __init__(self, name: str, entries: Iterable[Entry]) -> None:
+        self.name = name
+        self.entries = list(entries)
+        self.rows = len(self.entries)
+        self.left_out: list[LeftOut] = []
+
+    @property
+    def distinct(self) -> int:
+        """The problems that the source has, usable or not."""
+        return self.rows - sum(row.reason == "duplicate" for row in self.left_out)
+
+    def drop(self, reason: str, details: Iterable[str | None]) -> None:
+        """Leave out each entry whose detail is not None."""
+        kept = []
+        for entry, detail in zip(self.entries, details, strict=True):
+            if detail is None:
+                kept.append(entry)
+            else:
+                self.left_out.append(
+                    LeftOut(self.name, entry.where, entry.problem.id, reason, detail)
+                )
+        self.entries = kept
+
+    def drop_unusable_and_repeated(self) -> None:
+        self.drop("unusable", [entry.fault for entry in self.entries])
+        first: dict[tuple[str, object], Entry] = {}
+        originals = [first.setdefault((entry.key, _gold(entry)), entry) for entry in self.entries]
+        self.drop("duplicate", map(_repeats, self.entries, originals))
+        rivals = defaultdict(list)
+        for entry in self.entries:
+            rivals[entry.key].append(entry)
+        self.drop("conflict", [_conflict(entry, rivals[entry.key]) for entry in self.entries])
+
+    def drop_copies_of(self, held_out: Sequence[Entry]) -> None:
+        if not held_out:
+            return
+        places = {entry.key: entry.where for entry in reversed(held_out)}
+        exact = (places.get(entry.key) for entry in self.entries)
+        self.drop("overlap", (where and f"the same as {where}" for where in exact))
+        near = EvalIndex(list({entry.key: entry for entry in held_out}.values()))
+        originals = near.originals(self.entries)
+        self.drop("near_copy", (f"like {entry.where}" if entry else None for entry in originals))
+
+    def tokenise(self, encoder: PromptEncoder) -> None:
+        limit = encoder.data.max_prompt_tokens
+        details: list[str | None] = []
+        for index, (ids, opens_think) in enumerate(encoder.encode(self.entries)):
+            if ids is None or len(ids) > limit:
+                details.append(
+                    f"{len(ids) if ids else 'far too many'} tokens; the limit is {limit}"
+                )
+                continue
+            details.append(None)
+            self.entries[index] = self.entries[index].changed(
+                prompt_ids=ids, opens_think=opens_think
+            )
+        self.drop("too_long", details)
+
+    def summary(self) -> list[str]:
+        """A line per reason, with its first case."""
+        counts = Counter(row.reason for row in self.left_out)
+        first = {row.reason: row for row in reversed(self.left_out)}
+        return [
+            f"{count:,} of {self.rows:,} rows {REASONS[reason]} "
+            f"({first[reason].where}: {first[reason].detail})"
+            for reason, count in counts.items()
+        ]
+
+    def warnings(self) -> list[str]:
+        return [f"{self.name}: left out {line}" for line in self.summary()]
+
+
+def _gold(entry: Entry) -> object:
+    number = as_number(entry.problem.answer)
+    return "".join(entry.problem.answer.split()) if number is None else number
+
+
+def _repeats(entry: Entry, original: Entry) -> str | None:
+    return None if entry is original else f"the same as {original.where}"
+
+
+def _conflict(entry: Entry, rivals: list[Entry]) -> str | None:
+    if len(rivals) == 1:
+        return None
+    other = rivals[1] if rivals[0] is entry else rivals[0]
+    return f"{entry.problem.answer[:80]!r} here, {other.problem.answer[:80]!r} at {other.where}"

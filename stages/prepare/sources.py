@@ -1,0 +1,159 @@
+"""What a source names: its files, or its revision on the hub. Light enough for every `stamp`."""
+
+import glob
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from rlvr.stages.errors import UserError
+from rlvr.stages.params.data import SourceParams, SourceSpec
+from rlvr.stages.prepare.benchmarks import resolve_benchmark
+from rlvr.stages.prepare.builtin import builtin_task
+
+BUILTIN, HUB = "builtin:", "hf:"
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".arrow", ".feather")
+NOT_DATA = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json")
+HUB_TIMEOUT = 5.0
+
+
+def as_sources(spec: SourceSpec) -> list[SourceParams]:
+    """Each source of `spec` in full. On a command line, a mapping is written `{path: ...}`."""
+    if isinstance(spec, list):
+        return [source for part in spec for source in as_sources(part)]
+    if isinstance(spec, SourceParams):
+        return [spec]
+    try:
+        fields = _mapping(spec) if isinstance(spec, str) else spec
+        return [SourceParams.model_validate(fields)]
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = ": ".join([*map(str, fault["loc"]), fault["msg"]])
+        raise UserError(
+            f"The source {spec!r} is not valid ({cause}). "
+            f"Its keys are {', '.join(SourceParams.model_fields)}."
+        ) from None
+
+
+def source_identity(spec: SourceSpec, root: Path, file_digest: Callable[[Path], str]) -> object:
+    """Plain JSON data that changes when the content of `spec` does."""
+    return [
+        _identity(resolve_benchmark(each, root), root, file_digest) for each in as_sources(spec)
+    ]
+
+
+def local_path(source: SourceParams, root: Path) -> Path:
+    return root / os.path.expanduser(source.path.removeprefix(HUB))  # noqa: PTH111 never raises
+
+
+def is_saved_dataset(path: Path) -> bool:
+    """Whether `datasets` wrote this folder with `save_to_disk`."""
+    with_splits = (path / "dataset_dict.json").is_file()
+    return with_splits or ((path / "state.json").is_file() and any(path.glob("*.arrow")))
+
+
+def data_files(source: SourceParams, root: Path) -> list[Path]:
+    """The files of a file, folder or glob, in an order that is the same everywhere."""
+    path = local_path(source, root)
+    if path.exists() and not path.is_dir():
+        if source.split:
+            raise UserError(f"{source.path} is one file, so it has no splits. Remove `split`.")
+        return [path]
+    if path.is_dir():
+        files = [file for file in _visible_files(path) if _is_data(file)]
+    elif glob.has_magic(source.path):
+        pattern = os.path.expanduser(source.path)  # noqa: PTH111
+        found = glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207 may be absolute
+        files = sorted(root / name for name in found if (root / name).is_file())
+        files = [file for file in files if _is_data(file)] or files
+    else:
+        raise UserError(
+            f"The data source {source.path} does not exist (looked in {root.resolve()}). "
+            "Give a file, a folder, a glob, hf:NAME for a hub data set, a benchmark's short name "
+            "(docs/evaluation.md), or builtin:addition."
+        )
+    if source.split:
+        files = [file for file in files if is_named(file, source.split)]
+    if not files:
+        split = f" named after the split {source.split!r}" if source.split else ""
+        raise UserError(f"{source.path} has no data file{split} ({', '.join(SUFFIXES)}).")
+    return files
+
+
+def is_named(file: Path, split: str) -> bool:
+    """Such as `train.jsonl`, `train-00000.parquet` or `train/0.csv`."""
+    word = rf"(?<![a-z]){re.escape(split)}(?![a-z])"
+    return file.parent.name == split or bool(re.search(word, file.name, re.IGNORECASE))
+
+
+def suffix(file: Path) -> str:
+    return Path(file.name.lower().removesuffix(".gz")).suffix
+
+
+def label(file: Path, root: Path) -> str:
+    """How messages and stored files name a file: never by an absolute path."""
+    if file.is_relative_to(root):
+        return file.relative_to(root).as_posix()
+    return Path(file.parent.name, file.name).as_posix()
+
+
+def _mapping(text: str) -> object:
+    if not (text.startswith("{") and text.endswith("}")):
+        return {"path": text}
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
+
+    try:
+        return YAML(typ="safe").load(text)
+    except YAMLError:
+        raise UserError(
+            f"The source {text!r} is not a YAML mapping such as '{{path: a.csv, split: test}}'."
+        ) from None
+
+
+def _identity(source: SourceParams, root: Path, file_digest: Callable[[Path], str]) -> object:
+    if source.path.startswith(BUILTIN):
+        builtin_task(source.path.removeprefix(BUILTIN))
+        return source.path
+    path = local_path(source, root)
+    if source.path.startswith(HUB) and not path.is_dir():
+        return {"name": source.path, "revision": _hub_revision(source)}
+    if source.path.startswith(HUB) or is_saved_dataset(path):
+        # Here the names, and the files beside the data, say which split is which.
+        return {
+            file.relative_to(path).as_posix(): file_digest(file) for file in _visible_files(path)
+        }
+    return [file_digest(file) for file in data_files(source, root)]
+
+
+def _hub_revision(source: SourceParams) -> str | None:
+    """The commit; when the hub cannot say, the one that was downloaded last."""
+    if source.revision and re.fullmatch(r"[0-9a-f]{40}", source.revision):
+        return source.revision
+    from huggingface_hub import HfApi, constants, errors
+
+    name = source.path.removeprefix(HUB)
+    try:
+        return HfApi().dataset_info(name, revision=source.revision, timeout=HUB_TIMEOUT).sha
+    except Exception as error:  # Which class an unreachable hub raises varies with the release.
+        cache = Path(constants.HF_HUB_CACHE, f"datasets--{name.replace('/', '--')}", "snapshots")
+        if snapshots := list(cache.glob("*")):
+            return max(snapshots, key=lambda snapshot: snapshot.stat().st_mtime).name
+        absent = (errors.RepositoryNotFoundError, errors.RevisionNotFoundError)
+        if isinstance(error, (*absent, errors.HFValidationError)):
+            raise UserError(
+                f"{source.path} was not found on the hub. Check its name and revision; "
+                "for a private data set, run `hf auth login`."
+            ) from error
+        return None
+
+
+def _visible_files(folder: Path) -> list[Path]:
+    found = glob.glob("**", root_dir=folder, recursive=True)  # noqa: PTH207 skips dot files
+    return sorted(folder / name for name in found if (folder / name).is_file())
+
+
+def _is_data(file: Path) -> bool:
+    return suffix(file) in SUFFIXES and file.name not in NOT_DATA

@@ -1,0 +1,166 @@
+"""The prepare stage: sources in, one parquet file of tokenised problems per set out."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rlvr.stages.artifacts.atomic import FORMAT, replacing
+from rlvr.stages.artifacts.problems import Problem, write_problems
+from rlvr.stages.errors import UserError
+from rlvr.stages.params.data import DataParams, SourceSpec
+from rlvr.stages.prepare.layouts import Entry
+from rlvr.stages.prepare.prompts import PromptEncoder
+from rlvr.stages.prepare.reading import EVAL_SPLITS, TRAIN_SPLITS, read_entries
+from rlvr.stages.prepare.rows import Warn
+from rlvr.stages.prepare.screening import Screened
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+Check = Callable[[Sequence[Problem]], list[str | None]]
+"""Per problem, None or the reason that it cannot be graded."""
+LEFT_OUT = "left_out.jsonl"
+
+
+def prepare(
+    data: DataParams,
+    tokenizer: "PreTrainedTokenizerBase",
+    check: Check,
+    root: Path,
+    out: Path,
+    *,
+    needs_gold: bool = True,
+) -> list[str]:
+    """Replace the folder `out` by `train.parquet`, a file per eval set and LEFT_OUT.
+
+    Returns lines for the terminal.
+    """
+    warnings: list[str] = []
+    encoder = _encoder(data, tokenizer, warnings.append)
+    train = _read("train", data.train, root, TRAIN_SPLITS, needs_gold, warnings.append)
+    evals = [
+        _read(name, spec, root, EVAL_SPLITS, needs_gold, warnings.append)
+        for name, spec in data.eval.items()
+    ]
+    # Every row of an eval set is kept out of training, also one that is not evaluated here.
+    published = [entry for one in evals for entry in one.entries if entry.problem.prompt]
+    for one in (train, *evals):
+        one.drop_unusable_and_repeated()
+    train.drop("ambiguous", [entry.doubt for entry in train.entries])
+    train.drop_copies_of(published)
+    _tokenise_and_check([train, *evals], encoder, check)
+    if not evals and data.holdout:
+        evals = [_hold_out(train, data.holdout)]
+    sets = [train, *evals]
+    for one in sets:
+        _require_problems(one)
+        warnings += one.warnings()
+
+    with replacing(out) as folder:
+        write_problems(folder / "train.parquet", _problems(_with_unique_ids(train.entries)))
+        lines = [f"train: {len(train.entries):,} problems"]
+        lines += [
+            _write_eval(one, data.eval_limit, folder / f"{one.name}.parquet") for one in evals
+        ]
+        _write_left_out(sets, folder / LEFT_OUT)
+    if any(one.left_out for one in sets):
+        lines.append(f"Each row that was left out is listed in {out.name}/{LEFT_OUT}.")
+    return [*(f"warning: {warning}" for warning in warnings), *lines]
+
+
+def prepare_eval_set(
+    name: str,
+    spec: SourceSpec,
+    data: DataParams,
+    tokenizer: "PreTrainedTokenizerBase",
+    check: Check,
+    root: Path,
+    path: Path,
+    *,
+    needs_gold: bool = True,
+) -> list[str]:
+    """Write one eval set to `path`, as `prepare` would; return lines for the terminal."""
+    warnings: list[str] = []
+    one = _read(name, spec, root, EVAL_SPLITS, needs_gold, warnings.append)
+    one.drop_unusable_and_repeated()
+    _tokenise_and_check([one], _encoder(data, tokenizer, warnings.append), check)
+    _require_problems(one)
+    line = _write_eval(one, data.eval_limit, path)
+    return [*(f"warning: {warning}" for warning in warnings + one.warnings()), line]
+
+
+def _encoder(data: DataParams, tokenizer: "PreTrainedTokenizerBase", warn: Warn) -> PromptEncoder:
+    encoder = PromptEncoder(data, tokenizer)
+    for name in encoder.unused_options():
+        warn(f"data.chat_options.{name} has no effect: no chat template in use mentions it.")
+    return encoder
+
+
+def _read(
+    name: str, spec: SourceSpec, root: Path, splits: Sequence[str], needs_gold: bool, warn: Warn
+) -> Screened:
+    return Screened(name, read_entries(spec, root, needs_gold=needs_gold, warn=warn, splits=splits))
+
+
+def _tokenise_and_check(sets: list[Screened], encoder: PromptEncoder, check: Check) -> None:
+    for one in sets:
+        one.tokenise(encoder)
+    reasons = iter(check([entry.problem for one in sets for entry in one.entries]))
+    for one in sets:
+        one.drop("ungradable", islice(reasons, len(one.entries)))
+
+
+def _hold_out(train: Screened, count: int) -> Screened:
+    _require_problems(train)
+    if count >= len(train.entries):
+        raise UserError(
+            f"data.holdout is {count}, but data.train has only {len(train.entries)} usable "
+            "problems. Lower data.holdout, or name a set in data.eval."
+        )
+    holdout = Screened("holdout", _lowest_hashes(train.entries, count))
+    held = {entry.key for entry in holdout.entries}
+    train.entries = [entry for entry in train.entries if entry.key not in held]
+    train.drop_copies_of(holdout.entries)
+    return holdout
+
+
+def _lowest_hashes(entries: list[Entry], count: int | None) -> list[Entry]:
+    """A fair sample that depends on content alone: files are often sorted by topic or level."""
+    chosen = set(sorted(entry.key for entry in entries)[:count])
+    return [entry for entry in entries if entry.key in chosen]
+
+
+def _require_problems(one: Screened) -> None:
+    if not one.entries:
+        raise UserError("\n".join([f"No problem is left in {one.name}.", *one.warnings()]))
+
+
+def _write_eval(one: Screened, limit: int | None, path: Path) -> str:
+    entries = _lowest_hashes(_with_unique_ids(one.entries), limit)
+    write_problems(path, _problems(entries), name=one.name, total=one.distinct)
+    share = f" of {one.distinct:,}" if len(entries) < one.distinct else ""
+    return f"{one.name}: {len(entries):,}{share} problems"
+
+
+def _with_unique_ids(entries: list[Entry]) -> list[Entry]:
+    """Mixed sources often all count from 0. The prompts differ, so their hashes tell them apart."""
+    uses = Counter(entry.problem.id for entry in entries)
+    return [
+        entry.changed(id=f"{entry.problem.id}#{entry.key}") if uses[entry.problem.id] > 1 else entry
+        for entry in entries
+    ]
+
+
+def _problems(entries: list[Entry]) -> list[Problem]:
+    return [entry.problem for entry in entries]
+
+
+def _write_left_out(sets: list[Screened], path: Path) -> None:
+    with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
+        for one in sets:
+            file.writelines(
+                json.dumps({"format": FORMAT, **row._asdict()}) + "\n" for row in one.left_out
+            )
