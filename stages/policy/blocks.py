@@ -1,0 +1,78 @@
+"""Attention over a large tree, in blocks: a run of nodes meets only the path that leads to it.
+
+A mask over the whole tree would have the kernel visit every pair of nodes, most of them strangers.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+from rlvr.stages.policy.packing import Pack
+
+BLOCK_NODES = 128
+SMALL_TREE = 256
+"""Up to this many nodes, the whole mask costs little beside the rest of the model."""
+GATHERING_COST = 2
+"""Blocks copy their keys, so they must visit this many times fewer pairs than the whole mask."""
+
+
+@dataclass(frozen=True)
+class Blocks:
+    queries: Tensor
+    """[blocks, longest run] of nodes."""
+    keys: Tensor
+    """[blocks, longest path] of nodes."""
+    mask: Tensor
+    """[blocks, 1, longest run, longest path]"""
+    places: Tensor
+    """Where each node is among the flattened queries."""
+
+    def attend(
+        self, layer: torch.nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float | None
+    ) -> Tensor:
+        queries = _gather(query, self.queries)
+        keys, values = _gather(key, self.keys), _gather(value, self.keys)
+        # Query heads that share a key head pose as further queries, so no key is repeated.
+        grouped = queries.reshape(*keys.shape[:2], -1, queries.shape[3])
+        mask = self.mask.repeat(1, 1, query.shape[1] // key.shape[1], 1)
+        result = scaled_dot_product_attention(grouped, keys, values, mask, scale=scale)
+        by_query = result.reshape(*queries.shape[:3], -1).transpose(1, 2).flatten(0, 1)
+        return by_query.index_select(0, self.places)[None]
+
+
+def blocks_of(tree: Pack, device: torch.device, dtype: torch.dtype) -> Blocks | None:
+    """None where one mask over the whole tree is cheaper."""
+    runs = _runs(tree)
+    width, depth = max(len(run) for _, run in runs), max(run.stop for _, run in runs)
+    nodes = len(tree.tokens)
+    if nodes <= SMALL_TREE or GATHERING_COST * len(runs) * width * depth > nodes**2:
+        return None
+
+    def padded(rows: list[list[int]], length: int) -> Tensor:
+        return torch.tensor([row + row[-1:] * (length - len(row)) for row in rows], device=device)
+
+    keys = padded([path[: run.stop] for path, run in runs], depth)
+    positions = padded([list(run) for _, run in runs], width)
+    visible = torch.arange(depth, device=device) <= positions[:, None, :, None]
+    places = [n * width + offset for n, (_, run) in enumerate(runs) for offset in range(len(run))]
+    mask = torch.where(visible, 0.0, -torch.inf).to(dtype)
+    return Blocks(keys.gather(1, positions), keys, mask, torch.tensor(places, device=device))
+
+
+def _runs(tree: Pack) -> list[tuple[list[int], range]]:
+    """Every node once, in order: a path, and positions on it that no earlier path reached."""
+    runs, seen = [], 0
+    for path in tree.paths:
+        new = max(0, path[-1] + 1 - seen)
+        seen += new
+        for start in range(len(path) - new, len(path), BLOCK_NODES):
+            runs.append((path, range(start, min(start + BLOCK_NODES, len(path)))))
+    return runs
+
+
+def _gather(states: Tensor, nodes: Tensor) -> Tensor:
+    """[1, heads, nodes, size] -> [blocks, heads, nodes of a block, size]"""
+    chosen = states[0].index_select(1, nodes.flatten())
+    return chosen.view(len(chosen), *nodes.shape, -1).transpose(0, 1)

@@ -1,0 +1,64 @@
+"""Log-probabilities of responses, without ever holding a tokens x vocabulary matrix."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
+
+from rlvr.stages.policy.model import Policy
+from rlvr.stages.policy.packing import Pack
+
+
+class Response(Protocol):
+    @property
+    def prompt_ids(self) -> list[int]: ...
+    @property
+    def token_ids(self) -> list[int]: ...
+
+
+def pack_responses(policy: Policy, responses: Sequence[Response], budget: int) -> list[Pack]:
+    """A response's last token predicts nothing, so it is no input."""
+    return policy.pack([each.prompt_ids + each.token_ids[:-1] for each in responses], budget)
+
+
+def response_logprobs(
+    policy: Policy, pack: Pack, responses: Sequence[Response], temperature: float
+) -> Tensor:
+    """[members of the pack, longest response], zero after each response's end."""
+    members = [responses[index] for index in pack.members]
+    predictors = [
+        node
+        for member, path in zip(members, pack.paths, strict=True)
+        for node in path[len(member.prompt_ids) - 1 :]
+    ]
+    targets = policy.tensor([token for member in members for token in member.token_ids])
+    nodes, rows = policy.tensor(predictors).unique(return_inverse=True)
+    flat = _pick(policy, policy.hidden(pack).index_select(0, nodes), rows, targets, temperature)
+    lengths = [len(member.token_ids) for member in members]
+    return pad_sequence(list(flat.split(lengths)), batch_first=True)
+
+
+def _pick(
+    policy: Policy, hidden: Tensor, rows: Tensor, targets: Tensor, temperature: float
+) -> Tensor:
+    """log p(targets[i] | hidden[rows[i]]), with the output head run in chunks."""
+
+    def pick(states: Tensor, rows: Tensor, targets: Tensor) -> Tensor:
+        logits = policy.logits(states)
+        logprobs = (logits if temperature == 1 else logits / temperature).log_softmax(-1)
+        # Indexing by [rows, targets] would sum repeats in the order its threads finish.
+        return logprobs.flatten().index_select(0, rows * logprobs.shape[1] + targets)
+
+    chunks = hidden.split(policy.head_chunk)
+    picked = torch.zeros(len(rows), device=hidden.device)
+    for index, states in enumerate(chunks):
+        (places,) = torch.where(rows // policy.head_chunk == index)
+        inputs = (states, rows[places] % policy.head_chunk, targets[places])
+        # The backward pass starts with the last chunk, and computes the others again.
+        keep = index == len(chunks) - 1 or not torch.is_grad_enabled()
+        values = pick(*inputs) if keep else checkpoint(pick, *inputs, use_reentrant=False)
+        picked = picked.index_copy(0, places, values)
+    return picked

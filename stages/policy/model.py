@@ -1,0 +1,155 @@
+"""A causal language model, seen as a function from packs to hidden states to logits."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
+from transformers.modeling_layers import GradientCheckpointingLayer
+
+from rlvr.stages.errors import UserError
+from rlvr.stages.policy import attention
+from rlvr.stages.policy.packing import Pack, Tokens, fill, pack
+
+HEAD_CHUNK_LOGITS = 2**25
+"""How many logits exist at once, however many tokens there are."""
+ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
+
+
+class Policy:
+    """Weights stay fp32; `dtype` is what the arithmetic runs in. Dropout is always off."""
+
+    def __init__(self, model: Any, dtype: torch.dtype = torch.float32) -> None:
+        self.model = model.eval()
+        self.dtype = dtype
+        self.device: torch.device = model.device
+        self.config = model.config.get_text_config()
+        self.head = model.get_output_embeddings()
+        self.head_chunk: int = max(1, HEAD_CHUNK_LOGITS // self.head.weight.shape[0])
+        # transformers' fused attention drops a soft cap without a word.
+        capped = getattr(self.config, "attn_logit_softcapping", None)
+        self._own_attention = "eager" if capped else self.config._attn_implementation
+        self._recomputes = False
+        if self.device.type == "cuda":
+            # cuDNN's attention makes a plan for each new shape, and here few shapes come twice.
+            torch.backends.cuda.enable_cudnn_sdp(False)
+        self._packable_length = self._probe()
+        body_weights = sum(p.numel() for p in model.parameters()) - self.head.weight.numel()
+        self._pair_cost: float = (
+            2 * self.config.num_hidden_layers * self.head.weight.shape[1] / body_weights
+        )
+
+    @property
+    def context_length(self) -> int | None:
+        return getattr(self.config, "max_position_embeddings", None)
+
+    def can_pack(self, longest: int) -> bool:
+        """Whether plain causal attention is right for sequences of up to `longest` tokens."""
+        return longest <= self._packable_length
+
+    def pack(self, sequences: Sequence[Tokens], budget: int) -> list[Pack]:
+        packable = self.can_pack(max(map(len, sequences), default=0))
+        return pack(sequences, budget, self._pair_cost if packable else None)
+
+    def recompute_layers(self) -> None:
+        """Keep only each layer's input for the backward pass.
+
+        transformers' own switch needs training mode, which brings dropout and drops the KV cache.
+        """
+        layers = [m for m in self.model.modules() if isinstance(m, GradientCheckpointingLayer)]
+        if not layers:
+            name = type(self.model).__name__
+            raise UserError(f"compute.gradient_checkpointing: {name} does not support it.")
+        for layer in layers:
+            vars(layer)["forward"] = partial(_recomputed, layer.forward)
+        self._recomputes = True
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
+
+    def hidden(self, pack: Pack) -> Tensor:
+        """[nodes, width]: the last layer's state at each node."""
+        if pack.shape != "padded":
+            attend = attention.attention_for(pack, self.device, self.dtype)
+            return self.hidden_with(attend, pack.tokens, pack.positions)
+        lengths = [len(path) for path in pack.paths]
+        # Padding comes last, where a causal model cannot see it.
+        rows = pad_sequence(list(self.tensor(pack.tokens).split(lengths)), batch_first=True)
+        states = self.own_forward(self.model.base_model, input_ids=rows, use_cache=False)[0]
+        return torch.cat([row[:length] for row, length in zip(states, lengths, strict=True)])
+
+    def hidden_with(self, attend: attention.Attend, tokens: Tokens, positions: Tokens) -> Tensor:
+        self.config._attn_implementation = attention.NAME
+        try:
+            with self.autocast():
+                states: Tensor = self.model.base_model(
+                    input_ids=self.tensor([tokens]),
+                    position_ids=self.tensor([positions]),
+                    use_cache=False,
+                    attend=attend,
+                )[0]
+        finally:
+            # A backward pass that recomputes the layers needs the same attention again.
+            if not (torch.is_grad_enabled() and self._recomputes):
+                self.config._attn_implementation = self._own_attention
+        return states[0]
+
+    def own_forward(self, module: torch.nn.Module, **inputs: Any) -> Any:
+        """Run the model, or its body, with the attention that it came with."""
+        self.config._attn_implementation = self._own_attention
+        with self.autocast():
+            return module(**inputs)
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        with self.autocast():
+            logits: Tensor = self.head(hidden).float()
+        scale = getattr(self.config, "logit_scale", None) or 1.0
+        scale /= getattr(self.config, "logits_scaling", None) or 1.0
+        if scale != 1.0:
+            logits = logits * scale
+        if cap := getattr(self.config, "final_logit_softcapping", None):
+            logits = torch.tanh(logits / cap) * cap
+        return logits
+
+    def tensor(self, indices: Any) -> Tensor:
+        return torch.tensor(indices, dtype=torch.long, device=self.device)
+
+    @torch.no_grad()
+    def _probe(self) -> float:
+        """The longest sequence that may be packed, by the configuration and by trial."""
+        sequences = [[1, 2, 3, 4], [1, 2, 5, 6]]
+        expected = self.own_forward(self.model, input_ids=self.tensor(sequences)).logits.float()
+        tolerance = (1e-3 if self.dtype == torch.float32 else 0.1) * expected.abs().max()
+
+        def agrees(trial: Pack) -> bool:
+            logits = self.logits(self.hidden(trial))[self.tensor(trial.paths)]
+            return bool((logits - expected).abs().max() <= tolerance)
+
+        layers = set(getattr(self.config, "layer_types", None) or ["sliding_attention"])
+        if self.model.is_backend_compatible() and layers <= ATTENTION_LAYERS:
+            try:
+                if agrees(*fill("tree", sequences, [0, 1], 8)):
+                    return math.inf if layers == {"full_attention"} else self._window()
+            except (NotImplementedError, TypeError):
+                pass
+        if not agrees(*fill("padded", sequences, [0, 1], 8)):
+            raise UserError(
+                f"model.name: {type(self.model).__name__} is not supported: its logits are not "
+                "its output layer applied to its last hidden state, or are not finite."
+            )
+        return 0
+
+    def _window(self) -> float:
+        sizes = (getattr(self.config, n, None) for n in ("sliding_window", "attention_chunk_size"))
+        return min((size for size in sizes if size), default=math.inf)
+
+
+def _recomputed(forward: Callable[..., Any], *inputs: Any, **named: Any) -> Any:
+    if not torch.is_grad_enabled():
+        return forward(*inputs, **named)
+    return checkpoint(partial(forward, **named), *inputs, use_reentrant=False)
