@@ -1,0 +1,1 @@
+"""From a batch's rewards to each sample's advantage."""

@@ -1,0 +1,65 @@
+"""Advantages for a whole batch: which groups train, and how much each sample counts."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from rlvr.stages.advantage.baselines import Formula, group_advantages, user_formula
+from rlvr.stages.advantage.hadw import hadw_weights, next_anchor
+from rlvr.stages.artifacts.samples import Advantage, Reward
+from rlvr.stages.params.settings import Params
+
+
+def compute_advantages(
+    rewards: Sequence[Reward],
+    lengths: Sequence[int],
+    params: Params,
+    history: list[float],
+    root: Path,
+) -> tuple[list[Advantage], list[float]]:
+    """A row for each sample of every draw, and HA-DW's history for the next iteration."""
+    hadw, formula, anchor = params.advantage.hadw, _formula(params, root), None
+    graded = [reward.score for reward in rewards if not reward.masked]
+    if hadw.enabled and graded:
+        # Over all draws: the groups that dynamic sampling keeps would pull it towards one half.
+        anchor, history = next_anchor(history, fmean(graded), hadw)
+    trained: dict[int, tuple[float, float]] = {}
+    for members in training_groups(rewards, params):
+        scores = np.array([rewards[index].score for index in members])
+        values = np.array([rewards[index].reward for index in members])
+        advantages = formula(values, scores, np.array([lengths[index] for index in members]))
+        weights = np.ones_like(advantages)
+        if anchor is not None:
+            weights = hadw_weights(advantages, scores.mean(), anchor, hadw.scale)
+        trained.update(zip(members, zip(advantages * weights, weights, strict=True), strict=True))
+    rows = []
+    for index, reward in enumerate(rewards):
+        advantage, weight = map(float, trained.get(index, (0.0, 1.0)))
+        key = (reward.iteration, reward.group, reward.sample)
+        rows.append(Advantage(*key, advantage, weight, anchor, masked=index not in trained))
+    return rows, history
+
+
+def training_groups(rewards: Sequence[Reward], params: Params) -> list[list[int]]:
+    """For each group that trains, the indices of its samples that have a verdict."""
+    graded = (index for index, reward in enumerate(rewards) if not reward.masked)
+    groups = [list(members) for _, members in groupby(graded, lambda index: rewards[index].group)]
+    if params.method.dynamic_sampling:
+        groups = [members for members in groups if len({rewards[i].score for i in members}) > 1]
+    return groups[: params.rollout.prompts]
+
+
+def needs_another_draw(rewards: Sequence[Reward], draws: int, params: Params) -> bool:
+    if not params.method.dynamic_sampling or draws >= params.advantage.max_draws:
+        return False
+    return len(training_groups(rewards, params)) < params.rollout.prompts
+
+
+def _formula(params: Params, root: Path) -> Formula:
+    if params.advantage.function:
+        return user_formula(params.advantage.function, root)
+    method = params.method
+    return lambda rewards, *_: group_advantages(rewards, method.baseline, method.scaling)

@@ -1,0 +1,109 @@
+"""One mini-batch's gradient, accumulated over micro-batches."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from rlvr.stages.params.settings import Params
+from rlvr.stages.policy.logprobs import pack_responses, response_logprobs
+from rlvr.stages.policy.model import Policy
+from rlvr.stages.policy.packing import Pack
+from rlvr.stages.update.batch import Sample, split_by_tokens
+from rlvr.stages.update.loss import Objective, Observed, policy_loss
+from rlvr.stages.update.team import ALONE, Team
+
+FILLER = [Sample(0, [0], [0], [0.0], 0.0)]
+
+
+class Minibatch:
+    """This worker's share of one optimiser step, packed once for every pass over it."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        samples: Sequence[Sample],
+        params: Params,
+        budget: int,
+        mismatch_weights: bool = False,
+        team: Team = ALONE,
+    ) -> None:
+        self._policy, self._temperature, self._team = policy, params.rollout.temperature, team
+        self.objective = Objective(
+            method=params.method,
+            max_tokens=params.rollout.max_tokens,
+            responses=len(samples),
+            tokens=sum(len(sample.token_ids) for sample in samples),
+            kl=params.update.kl,
+            mismatch_cap=params.update.mismatch_cap if mismatch_weights else None,
+        )
+        # Without KL a zero advantage means a zero gradient. The counts above still include it.
+        useful = [sample for sample in samples if sample.advantage or params.update.kl]
+        self.samples = split_by_tokens(useful, team.size)[team.rank]
+        self.packs = pack_responses(policy, self.samples, budget)
+        self.passes = int(max(each["packs"] for each in team.exchange({"packs": len(self.packs)})))
+        """How many micro-batches every worker runs."""
+        self.sums: dict[str, float] = defaultdict(float)
+        """This worker's totals over all passes so far, for the iteration's metrics."""
+        self._old: dict[int, Tensor] = {}
+        self._reference: dict[int, Tensor] = {}
+
+    @torch.no_grad()
+    def record_old_policy(self) -> None:
+        """Needed unless the first backward pass happens before the weights move."""
+        for index, pack in enumerate(self.packs):
+            self._record_old(index, self._logprobs(self._policy, pack))
+        self._keep_pace(self._policy)
+
+    @torch.no_grad()
+    def record_reference(self, reference: Policy) -> None:
+        for index, pack in enumerate(self.packs):
+            self._reference[index] = self._logprobs(reference, pack)
+        self._keep_pace(reference)
+
+    def backward(self) -> None:
+        """Add the loss's gradient to the policy's `.grad`."""
+        for index, pack in enumerate(self.packs):
+            logprobs = self._logprobs(self._policy, pack)
+            if index not in self._old:
+                self._record_old(index, logprobs.detach())
+            members = [self.samples[member] for member in pack.members]
+            observed = Observed(
+                lengths=self._policy.tensor([[len(sample.token_ids)] for sample in members]),
+                advantages=logprobs.new_tensor([[sample.advantage] for sample in members]),
+                old=self._old[index],
+                sampler=self._sampler_logprobs(pack),
+                reference=self._reference.get(index),
+            )
+            loss, sums = policy_loss(logprobs, observed, self.objective)
+            loss.backward()
+            for name, value in (sums | {"loss": loss.detach()}).items():
+                self.sums[name] += value.item()
+        self._keep_pace(self._policy)
+
+    def _keep_pace(self, policy: Policy) -> None:
+        """Every pass needs every worker, so one with fewer micro-batches runs empty ones."""
+        for _ in range(self.passes - len(self.packs)):
+            logprobs = self._forward(policy, pack_responses(policy, FILLER, 1)[0], FILLER)
+            if logprobs.requires_grad:
+                (0 * logprobs.sum()).backward()
+
+    def _logprobs(self, policy: Policy, pack: Pack) -> Tensor:
+        self.sums["computed"] += pack.computed
+        return self._forward(policy, pack, self.samples)
+
+    def _forward(self, policy: Policy, pack: Pack, samples: Sequence[Sample]) -> Tensor:
+        return self._team.forward(
+            policy, lambda: response_logprobs(policy, pack, samples, self._temperature)
+        )
+
+    def _record_old(self, index: int, logprobs: Tensor) -> None:
+        pack, self._old[index] = self.packs[index], logprobs
+        self.sums["mismatch"] += (logprobs - self._sampler_logprobs(pack)).abs().sum().item()
+        self.sums["compared"] += sum(len(self.samples[m].token_ids) for m in pack.members)
+
+    def _sampler_logprobs(self, pack: Pack) -> Tensor:
+        rows = [torch.tensor(self.samples[member].sampler_logprobs) for member in pack.members]
+        return pad_sequence(rows, batch_first=True).to(self._policy.device)

@@ -1,0 +1,169 @@
+"""An iteration's optimiser steps."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+import torch
+from torch import Tensor
+from torch.nn.utils import clip_grad_norm_
+
+from rlvr.stages.errors import MismatchError, UserError
+from rlvr.stages.params.settings import Params
+from rlvr.stages.policy.lora import adapters_off
+from rlvr.stages.policy.model import Policy
+from rlvr.stages.policy.weights import whole
+from rlvr.stages.update.batch import Sample, split_by_group
+from rlvr.stages.update.gradient import Minibatch
+from rlvr.stages.update.moments import load_moments, save_moments
+from rlvr.stages.update.schedule import learning_rate
+from rlvr.stages.update.team import ALONE, Team
+
+MAX_MISMATCH = {torch.float32: 0.01, torch.bfloat16: 0.1}
+"""Limits on the mean absolute difference of log-probs, above what rounding explains."""
+
+
+class Trainer:
+    def __init__(
+        self,
+        policy: Policy,
+        params: Params,
+        budget: int,
+        reference: Policy | None = None,
+        team: Team = ALONE,
+    ) -> None:
+        """KL needs the initial model as `reference`, unless the policy has adapters to turn off."""
+        self._policy, self._params, self._budget = policy, params, budget
+        self._reference, self._team = reference, team
+        self._weights = {n: w for n, w in policy.model.named_parameters() if w.requires_grad}
+        self._optimiser = torch.optim.AdamW(
+            self._weights.values(),
+            betas=params.update.betas,
+            weight_decay=params.update.weight_decay,
+            fused=True,
+        )
+        if params.compute.gradient_checkpointing:
+            policy.recompute_layers()
+
+    def update(
+        self, samples: Sequence[Sample], iteration: int, mismatch_weights: bool = False
+    ) -> dict[str, float]:
+        """Take the iteration's steps, and return its metrics."""
+        update = self._params.update
+        rate = learning_rate(update, iteration, self._params.train.iterations)
+        self._optimiser.param_groups[0]["lr"] = rate
+        parts = split_by_group(samples, update.minibatches)
+        batches = [self._minibatch(part, mismatch_weights) for part in parts]
+        active = [batch for batch in batches if batch.passes]
+        if update.kl:
+            self._record_reference(active)
+        for batch in active[1:]:
+            batch.record_old_policy()
+        old_weights = None
+        if not update.importance_sampling:
+            old_weights = [weight.detach().clone() for weight in self._weights.values()]
+        norms: list[float] = []
+        for batch in active * update.epochs:
+            with self._weights_swapped(old_weights):
+                batch.backward()
+            if not norms:
+                self._check_mismatch(active)
+            norms.append(self._step())
+        return {"learning_rate": rate} | self._metrics(active, norms)
+
+    def check_sampler(self, sample: Sample) -> dict[str, float]:
+        """Compare sampler and trainer on one sample, for an iteration that trains on none."""
+        probe = self._minibatch([replace(sample, advantage=1.0)], mismatch_weights=False)
+        probe.record_old_policy()
+        return {"mismatch": self._check_mismatch([probe])}
+
+    def save_moments(self, folder: Path) -> None:
+        save_moments(self._optimiser, self._weights, self._team, folder)
+
+    def load_moments(self, folder: Path) -> None:
+        load_moments(self._optimiser, self._weights, self._team, folder)
+
+    def move_moments(self, device: torch.device) -> None:
+        for state in self._optimiser.state.values():
+            state.update({part: tensor.to(device) for part, tensor in state.items()})
+
+    def _minibatch(self, samples: Sequence[Sample], mismatch_weights: bool) -> Minibatch:
+        return Minibatch(
+            self._policy, samples, self._params, self._budget, mismatch_weights, self._team
+        )
+
+    def _record_reference(self, batches: Sequence[Minibatch]) -> None:
+        with (
+            nullcontext(self._reference) if self._reference else adapters_off(self._policy) as first
+        ):
+            for batch in batches:
+                batch.record_reference(first)
+
+    def _step(self) -> float:
+        """Clip the gradient and apply it. Returns its norm before clipping."""
+        limit = self._params.update.max_grad_norm
+        norm = whole(clip_grad_norm_(self._weights.values(), limit, foreach=True)).item()
+        if not math.isfinite(norm):
+            raise UserError(
+                "The gradient is not finite, so it was not applied and nothing was saved from it. "
+                "Lower update.learning_rate, or check the size of the rewards."
+            )
+        if norm > 0:  # momentum and decay would move the weights even with no gradient
+            self._optimiser.step()
+        self._optimiser.zero_grad()
+        return norm
+
+    @contextmanager
+    def _weights_swapped(self, others: list[Tensor] | None) -> Iterator[None]:
+        @torch.no_grad()
+        def swap() -> None:
+            for weight, other in zip(self._weights.values(), others or [], strict=False):
+                held = weight.clone()  # in place, because FSDP2 keeps views of the weights
+                weight.copy_(other)
+                other.copy_(held)
+
+        swap()
+        try:
+            yield
+        finally:
+            swap()
+
+    def _check_mismatch(self, batches: Sequence[Minibatch]) -> float:
+        sums = self._totals(batches)
+        mismatch = sums["mismatch"] / sums["compared"]
+        limit = self._params.train.max_mismatch or MAX_MISMATCH[self._policy.dtype]
+        if not mismatch <= limit:
+            raise MismatchError(
+                "The sampler and the trainer have parted: their log-probs differ by "
+                f"{mismatch:.3g} a token, and the limit is {limit:g}. No step was taken. These "
+                "samples are not from this policy, or the engine computes it differently: try "
+                "rollout.engine: torch. If it is only rounding, raise train.max_mismatch."
+            )
+        return mismatch
+
+    def _metrics(self, batches: Sequence[Minibatch], norms: list[float]) -> dict[str, float]:
+        sums = self._totals(batches)
+        metrics = {"steps": sum(norm > 0 for norm in norms), "tokens_computed": sums["computed"]}
+        if not norms:
+            return metrics | {"loss": 0.0, "grad_norm": 0.0, "clip_share": 0.0}
+        trained = self._params.update.epochs * sum(batch.objective.tokens for batch in batches)
+        if self._params.update.kl:
+            metrics["kl"] = sums["kl"] / trained
+        return metrics | {
+            "loss": sums["loss"] / len(norms),
+            "grad_norm": fmean(norms),
+            "clip_share": sums["clipped"] / trained,
+            "mismatch": sums["mismatch"] / sums["compared"],
+        }
+
+    def _totals(self, batches: Sequence[Minibatch]) -> dict[str, float]:
+        totals: dict[str, float] = defaultdict(float)
+        for batch in batches:
+            for sums in self._team.exchange(batch.sums):
+                for name, value in sums.items():
+                    totals[name] += value
+        return totals
