@@ -1,0 +1,1 @@
+"""One device's engine and trainer, around one copy of the weights."""

@@ -1,0 +1,71 @@
+"""What runs inside a Ray actor: it joins the others in a process group, then is a worker."""
+
+import os
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from rlvr.stages.errors import UserError
+from rlvr.stages.params.settings import Params
+
+PATIENCE = timedelta(minutes=30)
+"""For a peer that is slow. The driver notices a dead one at once."""
+
+
+class Actor:
+    """torch is imported only after `configure`, because it reads the environment on import."""
+
+    def __init__(self, rank: int, size: int) -> None:
+        self._rank, self._size = rank, size
+
+    def configure(self, defaults: dict[str, str], threads: int | None) -> str:
+        """Returns where this process is, for the message if it dies."""
+        import ray
+
+        self._host = ray.util.get_node_ip_address()
+        os.environ.update(defaults | {"VLLM_HOST_IP": self._host} | dict(os.environ))
+        if threads:
+            os.environ["OMP_NUM_THREADS"] = str(threads)
+        return f"pid {os.getpid()} on {self._host}"
+
+    def start(
+        self,
+        meeting: Path,
+        params: Params,
+        base: Path,
+        checkpoint: Path | None,
+        training: bool,
+    ) -> str:
+        """Returns the engine's name."""
+        from rlvr.stages.worker.sharded import ShardedWorker
+
+        for folder in (meeting, base, checkpoint or base):
+            if not folder.is_dir():
+                raise UserError(
+                    f"The worker on {self._host} does not see {folder}. With several nodes, the "
+                    "workspace, train.journal and the model (HF_HOME) need storage that all of "
+                    "them mount at the same path."
+                )
+        self._join(meeting, params)
+        self._worker = ShardedWorker(params, base, checkpoint, training=training)
+        return self._worker.engine_name
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        return getattr(self._worker, method)(*arguments)
+
+    def _join(self, meeting: Path, params: Params) -> None:
+        from torch import distributed
+
+        from rlvr.stages.policy.loading import choose_device
+
+        # torch's TCP store would listen on every interface, and ask DNS about its clients.
+        store = distributed.FileStore(str(meeting / "store"), self._size)  # type: ignore[attr-defined]
+        store.set_timeout(PATIENCE)
+        # vLLM joins this group, and learns of it from the variables that torchrun would set. Ray
+        # shows each actor one GPU, so the local rank is always 0.
+        place = {"RANK": self._rank, "LOCAL_RANK": 0, "WORLD_SIZE": self._size}
+        os.environ.update({name: str(value) for name, value in place.items()})
+        backend = "nccl" if choose_device(params.compute.device).type == "cuda" else "gloo"
+        distributed.init_process_group(
+            backend, store=store, rank=self._rank, world_size=self._size, timeout=PATIENCE
+        )

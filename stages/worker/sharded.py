@@ -1,0 +1,78 @@
+"""One of several workers. It holds the whole model until the first update, then only its shard."""
+
+import copy
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from rlvr.stages.params.settings import Params
+from rlvr.stages.policy.model import Policy
+from rlvr.stages.policy.weights import whole
+from rlvr.stages.rollout.engine import Completion, Engine, Request
+from rlvr.stages.update.sharded import ShardedTeam
+from rlvr.stages.update.trainer import Trainer
+from rlvr.stages.worker.local import Worker
+
+
+class ShardedWorker(Worker):
+    """All workers get the same calls; only the requests to sample differ, and may be none."""
+
+    _team: ShardedTeam
+
+    def __init__(
+        self, params: Params, base: Path, checkpoint: Path | None, *, training: bool
+    ) -> None:
+        super().__init__(params, base, checkpoint, training=training, team=ShardedTeam())
+
+    def _start_trainer(self) -> Trainer:
+        if self.engine_name == "torch":  # vLLM gathers for itself, a layer at a time
+            twin = _without_weights(self.policy)
+            self._engine = _GatheringEngine(self._torch_engine(twin), twin, self.policy)
+        self._team.shard(self.policy)
+        return super()._start_trainer()
+
+    def _load_reference(self) -> Policy:
+        reference = super()._load_reference()
+        self._team.shard(reference)
+        return reference
+
+    def _move_state(self, device: torch.device) -> None:
+        if self._trainer:
+            self._trainer.move_moments(device)  # shards of weights stay, to be gathered from
+        else:
+            super()._move_state(device)
+
+
+class _GatheringEngine:
+    """Samples from a whole copy of the weights, so that no worker waits for another's tokens."""
+
+    def __init__(self, engine: Engine, twin: Policy, sharded: Policy) -> None:
+        self._engine, self._twin, self._sharded = engine, twin, sharded
+        self._stale = True
+
+    def sample(
+        self, requests: Sequence[Request], max_tokens: int, temperature: float
+    ) -> list[Completion]:
+        if self._stale:
+            for name, shard in self._sharded.model.named_parameters():
+                self._twin.model.get_parameter(name).data = whole(shard)
+            self._stale = False
+        return self._engine.sample(requests, max_tokens, temperature)
+
+    def release(self) -> None:
+        self._engine.release()
+        for weight in self._twin.model.parameters():
+            weight.data = weight.new_empty(0)
+        self._stale = True
+
+    def close(self) -> None:
+        self._engine.close()
+
+
+def _without_weights(policy: Policy) -> Policy:
+    stand_ins = {
+        id(weight): torch.nn.Parameter(weight.new_empty(0), weight.requires_grad)
+        for weight in policy.model.parameters()
+    }
+    return copy.deepcopy(policy, stand_ins)
