@@ -1,0 +1,1 @@
+"""Choose a group size from real rollouts."""

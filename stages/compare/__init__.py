@@ -1,0 +1,1 @@
+"""Variants of a run, and whether their results differ."""

@@ -1,0 +1,44 @@
+"""What a comparison found."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from rlvr.stages.compare.differences import BySeed, Difference, Scores, differences
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One variant trained with one seed."""
+
+    variant: str
+    seed: int
+    experiment: str
+    base: Scores
+    trained: Scores
+    curve: list[float]
+    """Accuracy on the training problems, by iteration."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    title: str
+    variants: list[str]
+    contrasts: dict[str, list[str]]
+    outcomes: list[Outcome]
+    missing: list[str]
+    """The runs that failed or were not reached."""
+
+    @cached_property
+    def base(self) -> dict[str, BySeed]:
+        return {name: {run.seed: run.base for run in self.runs(name)} for name in self.variants}
+
+    @cached_property
+    def trained(self) -> dict[str, BySeed]:
+        return {name: {run.seed: run.trained for run in self.runs(name)} for name in self.variants}
+
+    @cached_property
+    def differences(self) -> list[Difference]:
+        return differences(self.trained)
+
+    def runs(self, variant: str) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.variant == variant]

@@ -1,0 +1,82 @@
+"""Each variant against the first, on each eval set, paired by seed and by problem."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlvr.stages.compare.interval import margin
+
+ERROR_RATE = 0.05
+"""How often a whole comparison may claim any difference where there is none."""
+
+Scores = Mapping[str, Mapping[str, float]]
+"""One policy's mean correctness, by eval set and problem id."""
+BySeed = Mapping[int, Scores]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A variant's accuracy minus the reference's, over the seeds and problems that both have."""
+
+    eval_set: str
+    variant: str
+    reference: str
+    by_seed: dict[int, float]
+    problems: int
+    mean: float
+    interval: tuple[float, float] | None
+
+    @property
+    def verdict(self) -> str:
+        if self.interval is None:
+            return f"one {'seed' if len(self.by_seed) < 2 else 'problem'} supports no claim"
+        low, high = self.interval
+        if low <= 0 <= high:
+            return "no detectable difference"
+        return f"{'better' if low > 0 else 'worse'} than {self.reference}"
+
+
+def differences(results: Mapping[str, BySeed]) -> list[Difference]:
+    """The first variant is the reference. The intervals hold all at once (Bonferroni)."""
+    reference, *others = results
+    paired = {
+        (name, variant): pairs
+        for name in eval_sets(results)
+        for variant in others
+        if (pairs := _pairs(results[variant], results[reference], name))
+    }
+    found = []
+    for (name, variant), (seeds, values) in paired.items():
+        mean, half = float(values.mean()), margin(values, ERROR_RATE / len(paired))
+        interval = None if half is None else (max(mean - half, -1.0), min(mean + half, 1.0))
+        by_seed = dict(zip(seeds, values.mean(axis=1).tolist(), strict=True))
+        found.append(Difference(name, variant, reference, by_seed, values.shape[1], mean, interval))
+    return found
+
+
+def eval_sets(results: Mapping[str, BySeed]) -> list[str]:
+    runs = (scores for by_seed in results.values() for scores in by_seed.values())
+    return list(dict.fromkeys(name for scores in runs for name in scores))
+
+
+def accuracies(by_seed: BySeed, eval_set: str) -> dict[int, float]:
+    return {
+        seed: float(np.mean(list(scores[eval_set].values())))
+        for seed, scores in sorted(by_seed.items())
+        if scores.get(eval_set)
+    }
+
+
+def _pairs(
+    variant: BySeed, reference: BySeed, name: str
+) -> tuple[list[int], NDArray[np.float64]] | None:
+    """The shared seeds, and the differences by seed and shared problem."""
+    seeds = sorted(variant.keys() & reference.keys())
+    scored = [set(side[seed].get(name, ())) for side in (variant, reference) for seed in seeds]
+    problems = sorted(set.intersection(*scored)) if seeds else []
+    if not problems:
+        return None
+    rows = [[variant[s][name][p] - reference[s][name][p] for p in problems] for s in seeds]
+    return seeds, np.array(rows, dtype=np.float64)

@@ -1,0 +1,96 @@
+"""A comparison's files: a page, its main plot by itself, and its figures as JSON."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup, escape
+
+from rlvr.stages.artifacts.atomic import replacing, write_json, write_text
+from rlvr.stages.compare.comparison import Comparison
+from rlvr.stages.compare.differences import ERROR_RATE, accuracies, eval_sets
+from rlvr.stages.compare.tables import contrast_table, result_tables
+from rlvr.stages.report.charts import Interval, Series, interval_chart, line_chart
+from rlvr.stages.report.page import TEMPLATES, render_page
+
+TEMPLATE = Path(__file__).parent / "templates" / "comparison.html"
+
+
+def write_comparison(comparison: Comparison, out: Path) -> None:
+    plot = _differences_chart(comparison)
+    page = render_page(
+        TEMPLATE,
+        comparison=comparison,
+        results=result_tables(comparison),
+        contrasts=contrast_table(comparison.variants, comparison.contrasts),
+        plot=plot,
+        curves=_curves_chart(comparison),
+        error_rate=f"{ERROR_RATE:.0%}",
+    )
+    with replacing(out) as folder:
+        write_text(folder / "index.html", page)
+        write_json(folder / "results.json", _figures(comparison))
+        if plot:
+            write_text(folder / "differences.svg", _by_itself(plot))
+
+
+def _differences_chart(comparison: Comparison) -> Markup:
+    several = len(eval_sets(comparison.trained)) > 1
+    rows = [
+        Interval(
+            each.variant + f" on {each.eval_set}" * several,
+            each.mean,
+            low,
+            high,
+            colour=comparison.variants.index(each.variant),
+        )
+        for each in comparison.differences
+        for low, high in [each.interval or (None, None)]
+    ]
+    return interval_chart(
+        f"Accuracy minus that of {comparison.variants[0]}",
+        rows,
+        reference=0,
+        note="An interval that crosses the dashed line shows no detectable difference.",
+    )
+
+
+def _curves_chart(comparison: Comparison) -> Markup:
+    series = []
+    for variant in comparison.variants:
+        if runs := comparison.runs(variant):
+            curves = np.array([run.curve for run in runs])
+            lines = (curves.mean(axis=0), curves.min(axis=0), curves.max(axis=0))
+            iterations = range(1, curves.shape[1] + 1)
+            series.append(Series(variant, iterations, *(line.tolist() for line in lines)))
+    note = "The mean over seeds, in a band from the lowest seed to the highest."
+    return line_chart("Accuracy on the training problems", series, note=note)
+
+
+def _by_itself(chart: Markup) -> str:
+    """The chart's SVG element, carrying the styles that it would take from the page."""
+    text = str(chart)
+    opening, _, rest = text[text.index("<svg") : text.rindex("</svg>")].partition(">")
+    styles = (TEMPLATES / "style.css").read_text(encoding="utf-8")
+    styles += "svg { max-width: none; background: var(--card); font-family: sans-serif; }"
+    return f"{opening}><style>{escape(styles)}</style>{rest}</svg>\n"
+
+
+def _figures(comparison: Comparison) -> dict[str, Any]:
+    return {
+        "variants": comparison.variants,
+        "contrasts": comparison.contrasts,
+        "experiments": {
+            name: {run.seed: run.experiment for run in comparison.runs(name)}
+            for name in comparison.variants
+        },
+        "missing": comparison.missing,
+        "accuracy": {
+            name: {variant: accuracies(runs, name) for variant, runs in comparison.trained.items()}
+            for name in eval_sets(comparison.trained)
+        },
+        "differences": [
+            asdict(each) | {"verdict": each.verdict} for each in comparison.differences
+        ],
+    }

@@ -1,0 +1,70 @@
+"""A comparison as tables, and a table as plain text or Markdown."""
+
+import re
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from rlvr.stages.compare.comparison import Comparison
+from rlvr.stages.compare.differences import ERROR_RATE, Difference, accuracies, eval_sets
+
+
+class Table(NamedTuple):
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+def contrast_table(variants: Sequence[str], contrasts: Mapping[str, Sequence[str]]) -> Table:
+    rows = [[key, *values] for key, values in contrasts.items()]
+    return Table("How the variants differ", ["setting", *variants], rows)
+
+
+def result_tables(comparison: Comparison) -> list[Table]:
+    """One for each eval set."""
+    return [_result_table(comparison, name) for name in eval_sets(comparison.trained)]
+
+
+def as_text(table: Table) -> str:
+    lines = [table.header, *table.rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    padded = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return "\n  ".join([table.caption, *padded])
+
+
+def as_markdown(table: Table) -> str:
+    header, *rows = ([_inert(cell) for cell in line] for line in [table.header, *table.rows])
+    lines = (f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *rows])
+    return "\n".join([_inert(table.caption), "", *lines])
+
+
+def _inert(text: str) -> str:
+    """As character references, which no dialect of Markdown takes for markup."""
+    return re.sub(r"[\\`*_\[\]<>|&#!~$@:\r\n]", lambda found: f"&#{ord(found[0])};", text)
+
+
+def _result_table(comparison: Comparison, eval_set: str) -> Table:
+    found = {each.variant: each for each in comparison.differences if each.eval_set == eval_set}
+    rows = []
+    for variant in comparison.variants:
+        before = accuracies(comparison.base[variant], eval_set).values()
+        after = accuracies(comparison.trained[variant], eval_set).values()
+        means = [f"{fmean(each):.3f}" if each else "-" for each in (before, after)]
+        by_seed = " ".join(f"{value:.3f}" for value in after) or "-"
+        if variant in found:
+            versus = _versus(found[variant])
+        else:
+            versus = ["-", "-", "reference" if variant == comparison.variants[0] else "unpaired"]
+        rows.append([variant, *means, by_seed, *versus])
+    problems = max(len(each.trained.get(eval_set, ())) for each in comparison.outcomes)
+    count = len(comparison.differences)
+    caption = f"Accuracy on {eval_set}, {problems} problems"
+    caption += f"; intervals corrected for {count} comparisons" * (count > 1)
+    interval = f"{1 - ERROR_RATE:.0%} interval"
+    header = ["variant", "base", "trained", "by seed", "difference", interval, "verdict"]
+    return Table(caption, header, rows)
+
+
+def _versus(difference: Difference) -> list[str]:
+    interval = " to ".join(f"{end:+.3f}" for end in difference.interval or ()) or "-"
+    return [f"{difference.mean:+.3f}", interval, difference.verdict]

@@ -1,0 +1,229 @@
+"""From words such as `grpo+hadw,rollout.group_size=16` to whole settings."""
+
+import copy
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from rlvr.stages.errors import UserError
+from rlvr.stages.params.cautions import cautions
+from rlvr.stages.params.load import flatten, parse_params
+from rlvr.stages.params.presets import PRESETS, Algorithm
+from rlvr.stages.params.settings import AdvantageParams, Params
+
+KEY = r"\w[\w.-]*"
+SET_BY_NAME = ("algorithm", "advantage.hadw.enabled")
+PARTS = {
+    part: f"{'advantage' if part in AdvantageParams.model_fields else 'update'}.{part}"
+    for part in Algorithm._fields
+}
+"""Each part of a preset, and the key that overrides it."""
+LEAN = {"train.publish_checkpoint": False, "train.keep_checkpoints": 1}
+"""A comparison is many runs, and most of a run's disk space is the optimiser's state."""
+ANCHOR_KEYS = {"window": {"window"}, "kalman": {"window", "eta", "min_gain"}, "fixed": {"value"}}
+"""The keys of `advantage.hadw` that each anchor reads."""
+DEPENDENT = ("advantage.hadw.", "advantage.max_draws", "update.mismatch_cap")
+"""Keys that a switch turns off. The switch's own row says so, and theirs would only repeat it."""
+JUDGING = (
+    "verifier",
+    "strict",
+    "timeout",
+    "sandbox.timeout",
+    "sandbox.memory_mb",
+    "sandbox.float_tolerance",
+)
+"""The keys of `verify` that decide whether a finished response is right."""
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    settings: dict[str, Any]
+    """The whole of its params.yaml."""
+    params: Params
+
+
+def read_variants(
+    words: Sequence[str], settings: Mapping[str, Any], common: Sequence[str] = ()
+) -> list[Variant]:
+    """Lay over `settings` each variant's algorithm, then `common`, then its own `key=value`s."""
+    if len(words) < 2:
+        raise UserError("Name at least two variants, such as `rlvr compare grpo grpo+hadw`.")
+    shared = dict(map(_assignment, common))
+    variants = [_variant(word.strip(), settings, shared) for word in words]
+    if not (variants[0].params.data.eval or variants[0].params.data.holdout):
+        raise UserError("There is no eval set to compare on. Set data.eval or data.holdout.")
+    for first, second in combinations(variants, 2):
+        _refuse_other_problems(first, second)
+        _refuse_other_sampling(first, second)
+        _refuse_other_verdicts(first, second)
+        _refuse_if_identical(first, second)
+    return variants
+
+
+def contrasts(variants: Sequence[Variant]) -> dict[str, list[str]]:
+    """Each setting in which the variants differ, with its value in each; `-` where it is unused."""
+    effective = [effective_settings(variant.params) for variant in variants]
+    keys = sorted({key for settings in effective for key in settings})
+    rows = {key: [_shown(each[key]) if key in each else "-" for each in effective] for key in keys}
+    return {
+        key: values
+        for key, values in rows.items()
+        if len(set(values) - ({"-"} if key.startswith(DEPENDENT) else set())) > 1
+    }
+
+
+def effective_settings(params: Params) -> dict[str, Any]:
+    """What decides a result: the preset spelt out, and nothing that cannot take effect."""
+    method, advantage = params.method, params.advantage
+    dumped = params.model_dump(mode="json", exclude={"algorithm", "train", "compute", "cluster"})
+    settings = flatten(dumped) | {key: getattr(method, part) for part, key in PARTS.items()}
+    settings["train.iterations"] = params.train.iterations
+    unused = set()
+    if not advantage.hadw.enabled:
+        unused |= {key for key in settings if key.startswith("advantage.hadw.")} - {*SET_BY_NAME}
+    idle = set.union(*ANCHOR_KEYS.values()) - ANCHOR_KEYS[advantage.hadw.anchor]
+    unused |= {f"advantage.hadw.{key}" for key in idle}
+    if not method.dynamic_sampling:
+        unused.add("advantage.max_draws")
+    if params.update.mismatch_weights is False:
+        unused.add("update.mismatch_cap")
+    if advantage.function:
+        unused |= {"advantage.baseline", "advantage.scaling"}
+    if params.update.minibatches * params.update.epochs == 1:  # every ratio is 1
+        unused |= {PARTS[part] for part in ("ratio", "clip", "clip_low", "clip_high")}
+        unused.add("update.importance_sampling")
+    if method.clip != "ppo":
+        unused.add("update.clip_low")
+    return {key: value for key, value in settings.items() if key not in unused}
+
+
+def _variant(word: str, base: Mapping[str, Any], shared: Mapping[str, Any]) -> Variant:
+    name, *assignments = _pieces(word)
+    preset = name.removesuffix("+hadw")
+    if preset not in PRESETS:
+        raise UserError(
+            f"{word!r} is not a variant. Begin with one of {', '.join(PRESETS)}, add +hadw for "
+            "HA-DW, and join settings with commas: grpo+hadw,rollout.group_size=16."
+        )
+    own = dict(map(_assignment, assignments))
+    if "seed" in own:
+        raise UserError(f"{word}: variants share their seeds. `--set seed=N` gives the first.")
+    algorithm = dict.fromkeys([*PARTS.values(), "advantage.function"])
+    named = dict(zip(SET_BY_NAME, (preset, name != preset), strict=True))
+    settings = copy.deepcopy(dict(base))
+    for layer in (algorithm, LEAN, named, shared, own):
+        for key, value in layer.items():
+            _assign(settings, key, copy.deepcopy(value))
+    params = parse_params(settings, word)
+    if (params.algorithm, params.advantage.hadw.enabled) != tuple(named.values()):
+        raise UserError(f"{word}: a variant's name sets {' and '.join(SET_BY_NAME)}.")
+    return Variant(word, settings, params)
+
+
+def _pieces(word: str) -> list[str]:
+    """Split at a comma or space before `key=`, except inside a value's quotes or brackets."""
+    first, *rest = re.split(rf"([,\s]+)(?={KEY}=)", word)
+    pieces = [first]
+    for separator, piece in zip(rest[::2], rest[1::2], strict=True):
+        if _is_open(pieces[-1].partition("=")[2]):
+            pieces[-1] += separator + piece
+        else:
+            pieces.append(piece)
+    return pieces
+
+
+def _is_open(value: str) -> bool:
+    try:
+        YAML(typ="safe").load(value)
+    except YAMLError:
+        return value.startswith(("'", '"', "[", "{"))
+    return False
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    """The value is YAML, as it would be in params.yaml."""
+    key, equals, value = text.partition("=")
+    if not (equals and value and re.fullmatch(KEY, key)):
+        raise UserError(f"{text!r} is not a setting. Write key=value, as in rollout.group_size=16.")
+    try:
+        return key, YAML(typ="safe").load(value)
+    except YAMLError:
+        raise UserError(f"{key}: {value} is not a YAML value. Put text in quotes.") from None
+
+
+def _assign(settings: dict[str, Any], key: str, value: Any) -> None:
+    *sections, name = key.split(".")
+    for section in sections:
+        settings = settings.setdefault(section, {})
+        if not isinstance(settings, dict):
+            raise UserError(f"{key} cannot be set: {section} is a value, not a section.")
+    settings[name] = value
+
+
+def _training_settings(params: Params) -> dict[str, Any]:
+    settings = effective_settings(params)
+    return {key: value for key, value in settings.items() if not key.startswith("evaluate.")}
+
+
+def _refuse_if_identical(first: Variant, second: Variant) -> None:
+    if _training_settings(first.params) == _training_settings(second.params):
+        reasons = dict.fromkeys(cautions(first.params) + cautions(second.params))
+        raise UserError(
+            f"{first.name} and {second.name} would train alike: no setting that takes effect "
+            f"differs. {' '.join(reasons) or 'Leave one out.'}"
+        )
+
+
+def _refuse_other_problems(first: Variant, second: Variant) -> None:
+    keys = ["eval", "eval_limit", *(() if first.params.data.eval else ("train", "holdout"))]
+    for key in keys:
+        if getattr(first.params.data, key) != getattr(second.params.data, key):
+            raise UserError(
+                f"{first.name} and {second.name} differ in data.{key}, so they would be scored on "
+                "different problems. Give both the same sets in data.eval."
+            )
+
+
+def _refuse_other_sampling(first: Variant, second: Variant) -> None:
+    for name in first.params.data.eval or ["holdout"]:
+        ours, theirs = (
+            each.evaluate.sampling(name, each.rollout.max_tokens)._asdict()
+            for each in (first.params, second.params)
+        )
+        # The temperature comes first, as a temperature of 0 also changes the number of samples.
+        for key in ("temperature", "max_tokens", "samples"):
+            if ours[key] != theirs[key]:
+                raise UserError(
+                    f"{first.name} and {second.name} would be scored differently: {name} would be "
+                    f"sampled with {key} {ours[key]} and {theirs[key]}. Give both one value with "
+                    f"`--set evaluate.{key}={max(ours[key], theirs[key])}`, and keep `evaluate` "
+                    "keys out of the variants."
+                )
+
+
+def _refuse_other_verdicts(first: Variant, second: Variant) -> None:
+    ours, theirs = _judging(first.params), _judging(second.params)
+    for key in ours:
+        if ours[key] != theirs[key]:
+            raise UserError(
+                f"{first.name} and {second.name} would be scored differently: verify.{key} also "
+                "decides the evaluation's verdicts. Give both one value with "
+                f"`--set verify.{key}=VALUE`. A term of verify.rewards changes training alone."
+            )
+
+
+def _judging(params: Params) -> dict[str, Any]:
+    verify = flatten(params.verify.model_dump())
+    # To an evaluation, a truncated response that is masked is as wrong as any other.
+    return {key: verify[key] for key in JUDGING} | {"truncated": verify["truncated"] == "grade"}
+
+
+def _shown(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

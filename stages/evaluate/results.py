@@ -1,0 +1,110 @@
+"""An evaluation as it is stored.
+
+results.json                the figures of every set
+rollouts/SET.parquet        the samples, a group per problem
+rewards/SET.parquet         their verdicts
+"""
+
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean
+
+from pydantic import BaseModel, ValidationError
+
+from rlvr.stages.artifacts.atomic import DamagedError, read_json, write_json
+from rlvr.stages.artifacts.tables import read_table
+from rlvr.stages.evaluate.estimates import Estimate, estimate
+
+RESULTS = "results.json"
+
+
+class Slice(BaseModel):
+    """The problems that share one value of a column."""
+
+    value: str
+    problems: int
+    accuracy: Estimate
+
+
+class SetResult(BaseModel):
+    problems: int
+    total: int
+    """The published set's size, before `data.eval_limit` and before rows were left out."""
+    samples: int
+    temperature: float
+    max_tokens: int
+    accuracy: Estimate
+    pass_at: dict[int, Estimate]
+    majority: Estimate | None
+    """Over all samples; None where there are no answers to compare, as with code."""
+    score: float
+    """The mean task score, which differs from accuracy only with partial credit."""
+    length: float
+    truncated: float
+    self_correction: float
+    no_verdict: int
+    statuses: dict[str, int]
+    splits: dict[str, list[Slice]]
+
+    @property
+    def coverage(self) -> str:
+        return f"{self.problems:,} of {self.total:,}"
+
+    def estimates(self) -> dict[str, Estimate]:
+        named = {"accuracy": self.accuracy}
+        named |= {f"pass@{k}": self.pass_at[k] for k in sorted(self.pass_at)}
+        return named | ({f"maj@{self.samples}": self.majority} if self.majority else {})
+
+    def headline(self) -> dict[str, float]:
+        values = {name: each.value for name, each in self.estimates().items()}
+        return values | self.model_dump(include={"length", "truncated", "problems", "total"})
+
+    def metrics(self) -> dict[str, float]:
+        """Every figure but the splits, by a flat name."""
+        bounds = {"accuracy_low": self.accuracy.low, "accuracy_high": self.accuracy.high}
+        others = self.model_dump(include={"score", "self_correction", "no_verdict"})
+        return self.headline() | bounds | others
+
+
+class Evaluation(BaseModel):
+    fingerprint: str
+    """Of the sets and the settings, not of the policy: equal ones can be compared."""
+    sets: dict[str, SetResult]
+
+
+def write_evaluation(folder: Path, evaluation: Evaluation) -> None:
+    write_json(folder / RESULTS, evaluation.model_dump(mode="json"))
+
+
+def read_evaluation(folder: Path) -> Evaluation:
+    try:
+        return Evaluation.model_validate(read_json(folder / RESULTS))
+    except ValidationError as error:
+        raise DamagedError(folder / RESULTS, "it lacks the expected figures") from error
+
+
+def samples_file(folder: Path, table: str, name: str) -> Path:
+    return folder / table / f"{name}.parquet"
+
+
+def problem_scores(folder: Path) -> dict[str, dict[str, float]]:
+    """Set name -> problem id -> the share of its samples that are correct."""
+    return {name: _set_scores(folder, name) for name in read_evaluation(folder).sets}
+
+
+def accuracy_changes(before: Path, after: Path) -> dict[str, Estimate]:
+    """For each set, the change in accuracy, paired by problem."""
+    old = problem_scores(before)
+    return {
+        name: estimate([score - old[name][id] for id, score in scores.items()], lowest=-1.0)
+        for name, scores in problem_scores(after).items()
+    }
+
+
+def _set_scores(folder: Path, name: str) -> dict[str, float]:
+    ids = read_table(samples_file(folder, "rollouts", name))[0]["problem_id"].to_pylist()
+    correct = read_table(samples_file(folder, "rewards", name))[0]["correct"].to_pylist()
+    verdicts = defaultdict(list)
+    for id, is_correct in zip(ids, correct, strict=True):
+        verdicts[id].append(is_correct)
+    return {id: fmean(each) for id, each in verdicts.items()}

@@ -1,0 +1,92 @@
+"""A policy and the eval sets in; samples, verdicts and figures out."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from rlvr.stages.artifacts.atomic import missing, replacing
+from rlvr.stages.artifacts.fingerprint import derive_seed, digest
+from rlvr.stages.artifacts.problems import ProblemSet
+from rlvr.stages.artifacts.samples import write_rewards, write_rollouts
+from rlvr.stages.errors import UserError
+from rlvr.stages.evaluate.results import Evaluation, samples_file, write_evaluation
+from rlvr.stages.evaluate.summary import summarise_set
+from rlvr.stages.params.settings import Params
+from rlvr.stages.rollout.stage import Sampler, sample_groups
+from rlvr.stages.verify.stage import score_rollouts
+from rlvr.stages.verify.verifier import Verifier
+
+EvalSets = Mapping[str, ProblemSet]
+
+
+def eval_sets(folder: Path, params: Params) -> EvalSets:
+    """Every stored set but the training set, once the settings are known to suit them."""
+    if not folder.is_dir():
+        raise missing(folder)
+    files = sorted(file for file in folder.glob("*.parquet") if file.name != "train.parquet")
+    sets = {each.header["name"]: each for each in map(ProblemSet, files)}
+    for name in params.evaluate.sets:
+        if name not in sets:
+            raise UserError(f"evaluate.sets.{name} is no eval set. They are: {', '.join(sets)}.")
+    if params.evaluate.split_by and sets:
+        _require_columns(params.evaluate.split_by, sets)
+    return sets
+
+
+def conditions(sets: EvalSets, params: Params) -> str:
+    """A digest of all that decides an evaluation's samples and figures, but policy and verifier."""
+    each_set = {
+        name: [problems.header, params.evaluate.sampling(name, params.rollout.max_tokens)]
+        for name, problems in sets.items()
+    }
+    return digest([each_set, params.evaluate.split_by, params.seed, params.model.precision])
+
+
+def evaluate_policy(
+    sampler: Sampler,
+    verifier: Verifier,
+    sets: EvalSets,
+    params: Params,
+    out: Path,
+    fingerprint: str,
+) -> Evaluation:
+    """Replace the folder `out`. All policies share random streams, which are not training's."""
+    evaluation = Evaluation(fingerprint=fingerprint, sets={})
+    with replacing(out) as folder:
+        for name, stored in sets.items():
+            problems, sampling = (
+                stored.all(),
+                params.evaluate.sampling(name, params.rollout.max_tokens),
+            )
+            rollouts = sample_groups(
+                sampler,
+                problems,
+                group_size=sampling.samples,
+                max_tokens=sampling.max_tokens,
+                temperature=sampling.temperature,
+                seed=derive_seed(params.seed, "evaluate", name),
+            )
+            answered = [problems[rollout.group] for rollout in rollouts]
+            rewards = score_rollouts(rollouts, answered, verifier, sampling.max_tokens)
+            write_rollouts(samples_file(folder, "rollouts", name), rollouts, fingerprint)
+            write_rewards(samples_file(folder, "rewards", name), rewards, fingerprint)
+            evaluation.sets[name] = summarise_set(
+                problems,
+                rollouts,
+                rewards,
+                sampling,
+                total=stored.header["total"],
+                split_by=params.evaluate.split_by,
+                classes=verifier.answer_classes if params.verify.verifier == "auto" else None,
+            )
+        write_evaluation(folder, evaluation)
+    return evaluation
+
+
+def _require_columns(wanted: list[str], sets: EvalSets) -> None:
+    columns = {name for each in sets.values() for problem in each.all() for name in problem.columns}
+    for column in wanted:
+        if column not in columns:
+            raise UserError(
+                f"No eval set has the column {column!r} to split by (evaluate.split_by). "
+                f"Their columns are: {', '.join(sorted(columns)) or 'none'}."
+            )

@@ -1,0 +1,51 @@
+"""Results in words, for the terminal and the report."""
+
+from rlvr.stages.evaluate.estimates import Estimate
+from rlvr.stages.evaluate.results import SetResult
+
+OFTEN_TRUNCATED = 0.25
+
+
+def with_interval(each: Estimate, sign: str = "") -> str:
+    return f"{each.value:{sign}.3f} ({each.low:{sign}.3f} to {each.high:{sign}.3f})"
+
+
+def result_line(result: SetResult) -> str:
+    further = [
+        f"{name} {each.value:.3f}"
+        for name, each in result.estimates().items()
+        if name.endswith(f"@{result.samples}")
+    ]
+    figures = [
+        f"accuracy {with_interval(result.accuracy)}",
+        *further,
+        f"{result.coverage} problems",
+        f"{result.truncated:.0%} truncated at {result.max_tokens:,} tokens",
+    ]
+    return ", ".join(figures)
+
+
+def split_lines(result: SetResult) -> list[str]:
+    return [
+        f"  {column} {each.value!r}: {with_interval(each.accuracy)}, n = {each.problems:,}"
+        for column, slices in result.splits.items()
+        for each in slices
+    ]
+
+
+def no_verdict_warning(name: str, result: SetResult) -> str | None:
+    if not result.no_verdict:
+        return None
+    return (
+        f"{result.no_verdict:,} of {result.problems * result.samples:,} samples of {name} have no "
+        "verdict, because the verifier broke. They count as wrong; their status says what happened."
+    )
+
+
+def truncation_warning(name: str, result: SetResult, setting: str) -> str | None:
+    if result.truncated < OFTEN_TRUNCATED:
+        return None
+    return (
+        f"{result.truncated:.0%} of the samples of {name} were cut off at {result.max_tokens:,} "
+        f"tokens, so its accuracy measures brevity as well as skill. Raise {setting} to tell which."
+    )

@@ -1,0 +1,1 @@
+"""Self-contained HTML pages: the run's report, and parts that other pages share."""

@@ -1,0 +1,62 @@
+"""The charts of training and of the evaluations."""
+
+from markupsafe import Markup
+
+from rlvr.stages.evaluate.results import SetResult
+from rlvr.stages.report.charts import Interval, Series, interval_chart, line_chart
+from rlvr.stages.report.published import PublishedRun
+
+CURVES = {
+    "Reward": (["accuracy", "reward", "anchor"], "On each iteration's own samples."),
+    "Signal and truncation": (
+        ["signal", "truncated"],
+        "Shares of groups with a non-zero advantage, and of responses cut off.",
+    ),
+    "Response length": (["length"], "In tokens."),
+    "Entropy": (["entropy"], "In nats a token. Near 0, the policy has stopped exploring."),
+    "Gradient norm": (["grad_norm"], "Before clipping."),
+    "Clip share": (["clip_share"], "The share of tokens whose ratio was clipped."),
+    "KL divergence": (["kl"], "From the initial model, a token."),
+    "Mismatch": (["mismatch"], "Mean |sampler - trainer| log-prob."),
+}
+"""Title -> the summaries' figures that it shows, and a note. A chart of zeros is left out."""
+BEFORE, AFTER = 5, 0
+"""Their colours."""
+MOST_SLICES = 24
+
+
+def learning_curves(run: PublishedRun) -> list[Markup]:
+    charts = []
+    for title, (names, note) in CURVES.items():
+        curves = {name: run.curve(name) for name in names}
+        if curves.get("reward") == curves.get("accuracy"):  # one would hide the other
+            curves.pop("reward", None)
+        if len(names) > 1 or any(curves[names[0]].values()):
+            series = [Series(name, [*curve], [*curve.values()]) for name, curve in curves.items()]
+            charts.append(line_chart(title, series, note=note))
+    return charts
+
+
+def evaluation_charts(run: PublishedRun, name: str) -> list[Markup]:
+    before, after = run.base.sets[name], run.trained.sets[name]
+    splits = [_split_chart(column, before, after) for column in after.splits]
+    return [_accuracy_curve(run, name), *splits]
+
+
+def _accuracy_curve(run: PublishedRun, name: str) -> Markup:
+    points = [evaluation.sets[name].accuracy for evaluation in run.evaluations.values()]
+    note = "With its 95% interval." + " evaluate.every adds points between." * (len(points) == 2)
+    series = Series("accuracy", list(run.evaluations), *zip(*points, strict=True))
+    return line_chart("Accuracy", [series], note=note)
+
+
+def _split_chart(column: str, before: SetResult, after: SetResult) -> Markup:
+    pairs = list(zip(before.splits[column], after.splits[column], strict=True))
+    rows = []
+    for old, new in pairs[:MOST_SLICES]:
+        rows.append(Interval(f"{old.value} ({old.problems:,}), before", *old.accuracy, BEFORE))
+        rows.append(Interval("after", *new.accuracy, AFTER))
+    note = "In brackets, the number of problems."
+    if len(pairs) > MOST_SLICES:
+        note += f" The first {MOST_SLICES} of {len(pairs):,} values; results.json has all."
+    return interval_chart(f"Accuracy by {column}", rows, x_includes=(0, 1), note=note)

@@ -1,0 +1,118 @@
+"""What went wrong in a run, in plain words and with the setting to change."""
+
+from collections import Counter
+from collections.abc import Iterator
+from statistics import fmean
+from typing import NamedTuple
+
+from rlvr.stages.evaluate.wording import (
+    OFTEN_TRUNCATED,
+    no_verdict_warning,
+    truncation_warning,
+    with_interval,
+)
+from rlvr.stages.report.published import PublishedRun
+from rlvr.stages.verify.verdict import FAULT
+
+LITTLE_SIGNAL = 0.25
+ENTROPY_LEFT = 0.2
+MISMATCH = {"float32": 0.005, "bfloat16": 0.05}
+"""Half of what stops a run by default."""
+
+
+class Finding(NamedTuple):
+    topic: str
+    text: str
+
+
+def findings(run: PublishedRun, statuses: Counter[str]) -> list[Finding]:
+    found = [
+        *(("Accuracy fell", text) for text in _regressions(run)),
+        ("No signal", _signal(run)),
+        ("Truncation", _truncation(run)),
+        ("Entropy collapse", _entropy(run)),
+        ("Mismatch", _mismatch(run)),
+        ("Verifier faults", _faults(statuses)),
+    ]
+    for policy, evaluation in {"Base model": run.base, "Trained policy": run.trained}.items():
+        for name, result in evaluation.sets.items():
+            found.append((policy, no_verdict_warning(name, result)))
+            found.append((policy, truncation_warning(name, result, "evaluate.max_tokens")))
+    return [Finding(topic, text) for topic, text in found if text]
+
+
+def _lately(run: PublishedRun, name: str) -> float | None:
+    """The mean over the last quarter of the run: one iteration is too noisy."""
+    values = [value for n, value in run.curve(name).items() if n > run.last * 3 // 4]
+    return fmean(values) if values else None
+
+
+def _regressions(run: PublishedRun) -> Iterator[str]:
+    for name, change in run.changes.items():
+        if change.high < 0:
+            yield (
+                f"On {name} it changed by {with_interval(change, '+')}. Lower "
+                "update.learning_rate, and see in the groups below what was rewarded."
+            )
+
+
+def _signal(run: PublishedRun) -> str | None:
+    signal, accuracy = _lately(run, "signal") or 0, _lately(run, "accuracy")
+    idle = sum(not share for share in run.curve("signal").values())
+    if signal >= LITTLE_SIGNAL and idle < LITTLE_SIGNAL * run.last:
+        return None
+    if signal >= LITTLE_SIGNAL:
+        cause = "Raise rollout.prompts or rollout.group_size."
+    elif accuracy is None:
+        cause = "Every sample was masked: see the verifier's statuses."
+    elif accuracy < 0.5:
+        cause = "The problems are too hard: raise rollout.group_size, or take easier data."
+    else:
+        cause = "The problems are too easy by now: stop earlier, or take harder data."
+    return (
+        f"A group whose rewards are all equal teaches nothing. {idle} of {run.last} iterations had "
+        f"only such groups, and towards the end {1 - signal:.0%} of groups were so. {cause}"
+    )
+
+
+def _truncation(run: PublishedRun) -> str | None:
+    share = _lately(run, "truncated") or 0
+    if share < OFTEN_TRUNCATED:
+        return None
+    return (
+        f"Towards the end, {share:.0%} of training responses were cut off at "
+        f"{run.settings['rollout.max_tokens']:,} tokens. Raise rollout.max_tokens."
+    )
+
+
+def _entropy(run: PublishedRun) -> str | None:
+    first, late = run.curve("entropy").get(1), _lately(run, "entropy")
+    if not first or late is None or late >= ENTROPY_LEFT * first:
+        return None
+    return (
+        f"Entropy fell from {first:.2f} to {late:.2f} nats a token, so the policy explores little. "
+        "If the task is not yet solved, lower update.learning_rate, or set update.kl."
+    )
+
+
+def _mismatch(run: PublishedRun) -> str | None:
+    curve = run.curve("mismatch")
+    precision = run.record.get("machine", {}).get("precision")
+    worst = max(curve, key=curve.__getitem__, default=None)
+    if worst is None or curve[worst] <= MISMATCH.get(precision, max(MISMATCH.values())):
+        return None
+    return (
+        f"In iteration {worst} the sampler's and the trainer's log-probs differed by "
+        f"{curve[worst]:.3g} a token, which biases the gradient. Set update.mismatch_weights, or "
+        "try model.precision: fp32 or rollout.engine: torch."
+    )
+
+
+def _faults(statuses: Counter[str]) -> str | None:
+    faults = sum(count for status, count in statuses.items() if status.startswith(FAULT))
+    if not faults:
+        return None
+    return (
+        f"{faults:,} of {statuses.total():,} training responses were left out, because a verifier "
+        "or a reward broke. The statuses below say how."
+    )

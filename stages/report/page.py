@@ -1,0 +1,33 @@
+"""Rendering a page. Every value is escaped, unless a chart function made it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+TEMPLATES = Path(__file__).parent / "templates"
+
+
+def environment(folders: Sequence[Path] = ()) -> Environment:
+    return Environment(
+        loader=FileSystemLoader([*folders, TEMPLATES]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_encodable,
+    )
+
+
+def render_page(template: Path, **values: Any) -> str:
+    """`template` extends "base.html", and fills its blocks `title` and `content`."""
+    return environment([template.parent]).get_template(template.name).render(**values) + "\n"
+
+
+def _encodable(value: object) -> object:
+    """JSON data may hold half a character, which no UTF-8 file can."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return value.encode(errors="replace").decode()
+    return value

@@ -1,0 +1,47 @@
+"""The run's page."""
+
+from collections import Counter
+
+from rlvr.stages.evaluate.results import Evaluation
+from rlvr.stages.report.bias import bands, bias_charts
+from rlvr.stages.report.curves import evaluation_charts, learning_curves
+from rlvr.stages.report.findings import findings
+from rlvr.stages.report.groups import clipped, shown_groups, survey
+from rlvr.stages.report.page import TEMPLATES, render_page
+from rlvr.stages.report.published import PublishedRun
+
+MOST_STATUSES = 20
+"""A fault's status holds its message, so there may be one for every sample."""
+
+
+def run_page(run: PublishedRun) -> str:
+    groups, statuses = survey(run)
+    size, with_hadw = run.settings["rollout.group_size"], run.settings["advantage.hadw.enabled"]
+    counts = {
+        "training": statuses,
+        "evaluation, before": _statuses(run.base),
+        "evaluation, after": _statuses(run.trained),
+    }
+    overall = sum(counts.values(), Counter())
+    return render_page(
+        TEMPLATES / "run.html",
+        run=run,
+        size=size,
+        with_hadw=with_hadw,
+        findings=findings(run, statuses),
+        evaluation_charts={name: evaluation_charts(run, name) for name in run.trained.sets},
+        curves=learning_curves(run),
+        statuses=[status for status, _ in overall.most_common(MOST_STATUSES)],
+        rarer_statuses=max(0, len(overall) - MOST_STATUSES),
+        counts={name: each for name, each in counts.items() if each},
+        groups=len(groups),
+        without_signal=sum(not group.has_signal for group in groups),
+        bands=bands(groups, size),
+        bias_charts=bias_charts(groups, size, with_hadw),
+        shown_groups=shown_groups(run),
+        clipped=clipped,
+    )
+
+
+def _statuses(evaluation: Evaluation) -> Counter[str]:
+    return sum((Counter(result.statuses) for result in evaluation.sets.values()), Counter())

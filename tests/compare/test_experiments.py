@@ -1,0 +1,149 @@
+"""One real comparison, interrupted and run again, with a variant that fails."""
+
+import json
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from rlvr.flows.compare.trials import plan_trials
+from rlvr.flows.tracking import connect
+from rlvr.stages.compare.variants import read_variants
+from rlvr.stages.errors import UserError
+from rlvr.stages.params.load import read_yaml
+from support.tiny import write_tiny_problems
+from support.workspaces import command, configure, contents, environment, tiny_workspace
+
+FORMULAS = """
+def centred(rewards, scores, lengths):
+    return rewards - rewards.mean()
+
+def broken(rewards, scores, lengths):
+    raise ValueError("no formula")
+"""
+BROKEN = "grpo,advantage.function=my formulas.py:broken"
+OWN = "grpo+hadw,advantage.function=my formulas.py:centred"
+COMPARE = ["rlvr", "compare", "grpo", BROKEN, OWN, "--seeds=1", "--set", "train.iterations=2"]
+
+
+@pytest.fixture(scope="module")
+def compared(new_workspace):
+    workspace = new_workspace({"advantage.scaling": "none"})
+    (workspace / "my formulas.py").write_text(FORMULAS)
+    (workspace / "artifacts").mkdir()
+    (workspace / "artifacts" / "mine.txt").write_text("mine")
+    before = users_files(workspace)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(COMPARE, cwd=workspace, env=environment(), **pipes) as process:
+        first = ""
+        for line in process.stdout:
+            first += line
+            if "run 3 of 3" in first and line.startswith("> rlvr train"):
+                process.terminate()
+    second = command(workspace, *COMPARE, check=False)
+    return SimpleNamespace(workspace=workspace, before=before, first=first, second=second)
+
+
+def users_files(workspace):
+    git = [
+        command(workspace, "git", *words).stdout
+        for words in (["status", "--short", "--branch", "--untracked-files=no"], ["stash", "list"])
+    ]
+    return git, contents(workspace, "*.*"), contents(workspace / "artifacts")
+
+
+@pytest.mark.slow
+def test_variants_share_the_pilot_and_the_base_evaluation(compared):
+    output = compared.first + compared.second.stdout
+    for stage in ("prepare", "rollout", "verify", "evaluate_base"):
+        assert output.count(f"Running stage '{stage}'") == 1, output
+
+
+@pytest.mark.slow
+def test_an_interrupted_comparison_goes_on_where_it_stopped(compared):
+    assert "Traceback" not in compared.first
+    assert "run 1 of 3: grpo seed 0 is finished already" in compared.second.stdout
+    assert compared.second.stdout.count("Running stage 'train'") == 1
+
+
+@pytest.mark.slow
+def test_a_failed_variant_fails_the_command_and_loses_no_other(compared):
+    assert compared.second.returncode == 1
+    assert f"error: 1 of 3 runs failed: {BROKEN} seed 0" in compared.second.stdout
+    (file,) = compared.workspace.glob("comparisons/*/results.json")
+    results = json.loads(file.read_text())
+    assert results["missing"] == [f"{BROKEN} seed 0"]
+    assert [(each["variant"], each["verdict"]) for each in results["differences"]] == [
+        (OWN, "one seed supports no claim")
+    ]
+
+
+@pytest.mark.slow
+def test_the_users_files_are_as_before(compared):
+    assert users_files(compared.workspace) == compared.before
+
+
+@pytest.mark.slow
+def test_the_figures_are_those_of_dvcs_experiments(compared):
+    (file,) = compared.workspace.glob("comparisons/*/results.json")
+    results = json.loads(file.read_text())
+    shown = json.loads(command(compared.workspace, "dvc", "exp", "show", "--json").stdout)
+    experiments = {each["name"]: each["revs"][0]["data"] for each in shown[1]["experiments"]}
+    for variant in ("grpo", OWN):
+        experiment = experiments.pop(results["experiments"][variant]["0"])
+        trained = experiment["metrics"]["metrics.json"]["data"]["trained"]["holdout"]
+        assert results["accuracy"]["holdout"][variant]["0"] == pytest.approx(trained["accuracy"])
+        assert experiment["outs"]["artifacts/checkpoint"]["nfiles"] == 1  # no optimiser state
+    assert not experiments
+
+
+@pytest.mark.slow
+def test_mlflow_has_one_parent_whose_children_trained_as_they_are_named(compared):
+    client, experiment = connect(compared.workspace / ".rlvr")
+    runs = client.search_runs([experiment])
+    (parent,) = [run for run in runs if "rlvr.comparison" in run.data.tags]
+    children = {run.data.tags["variant"]: run for run in runs if run is not parent}
+    assert children.keys() == {"grpo", OWN}
+    for variant, run in children.items():
+        assert run.info.run_name == f"{variant} seed 0"
+        assert run.data.tags["mlflow.parentRunId"] == parent.info.run_id
+        assert run.data.params["advantage.hadw.enabled"] == json.dumps(variant == OWN)
+        assert run.data.params["method.scaling"] == "std"
+        assert {"iteration", "eval/holdout/accuracy"} <= run.data.metrics.keys()
+    assert (parent.info.status, len(parent.data.metrics)) == ("FAILED", 1)
+
+
+def planned(workspace, words=("grpo", "grpo+hadw"), seeds=2):
+    variants = read_variants(words, read_yaml(workspace / "params.yaml"))
+    return [trial.folder for trial in plan_trials(workspace, variants, seeds)]
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    (tmp_path / "model").mkdir()
+    for name in ("config.json", "model.safetensors"):  # only their digests are needed
+        (tmp_path / "model" / name).write_text("{}")
+    return tiny_workspace(tmp_path / "workspace", tmp_path / "model")
+
+
+def test_more_seeds_more_variants_and_another_machine_reuse_finished_runs(workspace):
+    before = planned(workspace)
+    configure(workspace, {"compute.sampling_tokens": 999, "algorithm": "tic"})
+    after = planned(workspace, ["dr_grpo", "grpo+hadw", "grpo"], seeds=3)
+    assert len(set(after)) == 9
+    assert set(before) < set(after)
+
+
+def test_new_data_or_settings_reuse_no_finished_run(workspace):
+    folders = planned(workspace)
+    write_tiny_problems(workspace / "problems.jsonl", count=20)
+    folders += planned(workspace)
+    for change in ({"train.iterations": 4}, {"evaluate.samples": 2}, {"update.kl": 0.1}):
+        configure(workspace, change)
+        folders += planned(workspace)
+    assert len(set(folders)) == 20
+
+
+def test_a_missing_file_is_found_before_anything_trains(workspace):
+    with pytest.raises(UserError, match="there is no file"):
+        planned(workspace, ["grpo", "grpo,advantage.function=absent.py:f"])
