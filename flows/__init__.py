@@ -1,0 +1,1 @@
+"""Orchestration: the Prefect flows, the training loop, tracking and the command line."""

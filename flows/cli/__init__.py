@@ -1,0 +1,80 @@
+"""The `rlvr` command. A command's module is imported only when that command is used."""
+
+import importlib
+import os
+import signal
+import sys
+import time
+
+import click
+
+from rlvr.flows.collector import collect_less
+from rlvr.flows.environment import set_defaults
+from rlvr.stages.errors import UserError
+
+COMMANDS = {
+    "init": "workspace",
+    "run": "workspace",
+    "preview": "preview",
+    "grade": "grade",
+    "stamp": "stages",
+    "prepare": "stages",
+    "rollout": "stages",
+    "verify": "stages",
+    "advantage": "stages",
+    "update": "stages",
+    "train": "stages",
+    "evaluate": "evaluate",
+    "report": "stages",
+    "compare": "compare",
+    "advise": "advise",
+    "serve": "serve",
+    "replay": "workspace",
+    "promote": "workspace",
+    "clean": "workspace",
+}
+"""Each command, and the module of this package that defines it under the same name."""
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = importlib.import_module(f"{__name__}.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+
+@click.group(cls=Commands)
+@click.version_option(package_name="rlvr")
+def rlvr() -> None:
+    """Post-train a language model by reinforcement learning with verifiable rewards."""
+
+
+def _interrupt(*_: object) -> None:
+    """One stop may arrive twice, from the terminal and from a parent. Clean-up gets a moment."""
+    deadline = time.monotonic() + 3
+
+    def again(*_: object) -> None:
+        if time.monotonic() > deadline:
+            raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, again)
+    raise KeyboardInterrupt
+
+
+def main() -> None:
+    set_defaults()
+    collect_less()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    try:
+        rlvr(prog_name="rlvr")
+    except UserError as error:
+        if os.environ.get("RLVR_TRACEBACK"):
+            raise
+        sys.exit(f"error: {error}")

@@ -1,0 +1,3 @@
+from rlvr.flows.cli import main
+
+main()

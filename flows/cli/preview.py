@@ -1,0 +1,56 @@
+"""`rlvr preview`: the problems of a source as they will be read."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from rlvr.stages.prepare.layouts import Entry
+
+SHOWN = 5
+ESCAPED = {
+    code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029, *range(0xD800, 0xE000))
+}
+"""What would end a line for some readers, steer a terminal, or not be UTF-8."""
+
+
+@click.command()
+@click.argument("source")
+@click.option("--all", "show_all", is_flag=True, help=f"Print every row, not the first {SHOWN}.")
+def preview(source: str, show_all: bool) -> None:
+    """Print the problems of SOURCE as they will be read, as JSON Lines.
+
+    SOURCE is a file, a folder, a quoted glob, hf:NAME, builtin:NAME, or a mapping such as
+    '{path: sums.csv, prompt_column: task}'. Counts and warnings go to standard error.
+    """
+    from rlvr.stages.prepare.reading import read_entries
+    from rlvr.stages.prepare.screening import Screened
+
+    screened = Screened(source, read_entries(source, Path.cwd(), warn=_warn))
+    for entry in screened.entries[: None if show_all else SHOWN]:
+        click.echo(_as_json(entry).encode())
+    tasks = Counter(entry.problem.task for entry in screened.entries)
+    screened.drop_unusable_and_repeated()
+    for line in screened.summary():
+        _warn(f"prepare will leave out {line}")
+    kinds = ", ".join(f"{count} {task}" for task, count in tasks.items())
+    counts = f"{screened.rows} rows ({kinds}), {len(screened.entries)} usable and distinct."
+    is_whole = show_all or screened.rows <= SHOWN
+    click.echo(counts if is_whole else f"{counts} Add --all to see more than {SHOWN}.", err=True)
+
+
+def _as_json(entry: "Entry") -> str:
+    problem = entry.problem
+    shown = {name: getattr(problem, name) for name in ("id", "task", "prompt", "answer", "columns")}
+    if problem.task == "code":
+        shown["tests"] = len(problem.checks.get("tests", ()))
+    if entry.fault:
+        shown["fault"] = entry.fault
+    return json.dumps(shown, ensure_ascii=False).translate(ESCAPED)
+
+
+def _warn(warning: str) -> None:
+    click.echo(f"warning: {warning}", err=True)

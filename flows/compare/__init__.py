@@ -1,0 +1,1 @@
+"""`rlvr compare`: variants and seeds as DVC experiments."""

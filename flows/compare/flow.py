@@ -1,0 +1,119 @@
+"""Run every variant with every seed, then say which differ."""
+
+import csv
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from rlvr.flows.compare.parent_run import ParentRun
+from rlvr.flows.compare.trials import Trial, plan_trials, run_trial, slug
+from rlvr.flows.definition import TRIAL, stage_flow
+from rlvr.flows.exclusive import exclusively
+from rlvr.flows.scaffold import ensure_repository
+from rlvr.flows.summary import attach_summary
+from rlvr.flows.terminal import say, warn
+from rlvr.flows.tracking import RUN_TAGS
+from rlvr.stages.artifacts.fingerprint import digest
+from rlvr.stages.compare.comparison import Comparison, Outcome
+from rlvr.stages.compare.page import write_comparison
+from rlvr.stages.compare.tables import as_markdown, as_text, contrast_table, result_tables
+from rlvr.stages.compare.variants import Variant, contrasts, read_variants
+from rlvr.stages.errors import UserError
+from rlvr.stages.evaluate.results import problem_scores
+from rlvr.stages.params.cautions import cautions
+from rlvr.stages.params.load import read_yaml
+
+
+@stage_flow
+def compare(workspace: Path, variants: list[str], seeds: int, settings: list[str]) -> None:
+    """A finished trial is not run again, so the same call goes on where it stopped."""
+    chosen = read_variants(variants, read_yaml(workspace / "params.yaml"), settings)
+    say(as_text(contrast_table([each.name for each in chosen], contrasts(chosen))))
+    for caution in dict.fromkeys(text for each in chosen for text in cautions(each.params)):
+        warn(caution)
+    if seeds == 1:
+        warn("One seed supports no claim about an algorithm: there will be no intervals.")
+    ensure_repository(workspace)
+    with exclusively(workspace):
+        trials = plan_trials(workspace, chosen, seeds)
+        identity = digest([trial.folder.name for trial in trials])
+        title = " vs ".join(each.name for each in chosen)
+        folder = workspace / "comparisons" / f"{slug(title)}-{identity[:6]}"
+        parent, status = ParentRun(workspace / ".rlvr", identity, title), "KILLED"
+        try:
+            failed = _run_all(workspace, trials, parent)
+            status = "FAILED" if failed else "FINISHED"
+        finally:
+            _conclude(title, chosen, trials, folder, parent, status)
+    if failed:
+        raise UserError(
+            f"{len(failed)} of {len(trials)} runs failed: {'; '.join(failed)}. The others are "
+            "kept, and the same command tries only these again."
+        )
+
+
+def _run_all(workspace: Path, trials: Sequence[Trial], parent: ParentRun) -> list[str]:
+    """Returns the names of the trials that failed."""
+    failed = []
+    for number, trial in enumerate(trials, 1):
+        finished = trial.folder.exists()
+        say(f"run {number} of {len(trials)}: {trial.name}{' is finished already' * finished}")
+        if not finished:
+            try:
+                with _environment({TRIAL: trial.name, RUN_TAGS: json.dumps(parent.tags(trial))}):
+                    run_trial(workspace, trial)
+            except UserError as error:
+                warn(f"{trial.name} is left out: {error}.")
+                failed.append(trial.name)
+    return failed
+
+
+@contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """The only way to reach the stages that DVC starts."""
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+def _conclude(
+    title: str,
+    variants: Sequence[Variant],
+    trials: Sequence[Trial],
+    folder: Path,
+    parent: ParentRun,
+    status: str,
+) -> None:
+    """Report on whatever is finished."""
+    finished = [trial for trial in trials if trial.folder.exists()]
+    comparison = Comparison(
+        title,
+        [variant.name for variant in variants],
+        contrasts(variants),
+        [_outcome(trial) for trial in finished],
+        [trial.name for trial in trials if trial not in finished],
+    )
+    tables = result_tables(comparison)
+    summary = "\n\n".join(map(as_markdown, tables))
+    parent.finish(finished, comparison.differences, summary, status)
+    if finished:
+        write_comparison(comparison, folder)
+        attach_summary("comparison", summary, parent.url)
+        say("\n" + "\n\n".join(map(as_text, tables)))
+        say(f"\npage, plot and figures: {folder / 'index.html'}")
+        if parent.compare_view:
+            say(f"in MLflow, while `rlvr serve` runs: {parent.compare_view}")
+        say("`rlvr clean` and `dvc gc --all-commits` free the runs' disk space, and keep these.")
+
+
+def _outcome(trial: Trial) -> Outcome:
+    with (trial.folder / "curves.csv").open(newline="") as curves:
+        accuracy = [float(row["accuracy"]) for row in csv.DictReader(curves)]
+    base, trained = (problem_scores(trial.folder / policy) for policy in ("base", "trained"))
+    return Outcome(trial.variant.name, trial.seed, trial.experiment, base, trained, accuracy)

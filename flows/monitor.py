@@ -1,0 +1,98 @@
+"""Watching a run: a progress bar, a line per iteration, MLflow, and a stop if nothing is learnt."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from itertools import takewhile
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from rlvr.flows.context import Run
+from rlvr.flows.terminal import console, say, warn
+from rlvr.flows.tracking import Tracker
+from rlvr.stages.advantage.summary import signal_advice
+from rlvr.stages.artifacts.atomic import read_json
+from rlvr.stages.errors import UserError
+
+COLUMNS = {
+    "reward": ".3f",
+    "accuracy": ".3f",
+    "length": ".1f",
+    "truncated": ".0%",
+    "signal": ".0%",
+    "entropy": ".2f",
+    "grad_norm": ".3g",
+}
+RECENT = 5
+"""Time left is estimated from this many iterations: their cost changes as the policy does."""
+
+
+class Monitor:
+    def __init__(self, run: Run, done: int, bar: Progress, tracker: Tracker) -> None:
+        self._run, self._bar, self._tracker = run, bar, tracker
+        self._last = run.params.train.iterations
+        self._task = bar.add_task("", total=self._last, completed=done, left="")
+        self._seconds: dict[str, float] = defaultdict(float)
+        self._ends = [time.monotonic()]
+
+    @contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        self._bar.update(self._task, description=stage)
+        start = time.monotonic()
+        yield
+        self._seconds[f"seconds/{stage}"] += time.monotonic() - start
+
+    def record(self, iteration: int) -> None:
+        summary = self._summary(iteration)
+        if len(self._ends) == 1:
+            say("  ".join(["iteration", *COLUMNS, "seconds", "   left"]))
+        self._ends = [*self._ends[-RECENT:], time.monotonic()]
+        seconds = self._ends[-1] - self._ends[-2]
+        pace = (self._ends[-1] - self._ends[0]) / (len(self._ends) - 1)
+        left = timedelta(seconds=round(pace * (self._last - iteration)))
+        cells = [
+            (format(summary[name], form) if name in summary else "-").rjust(len(name))
+            for name, form in COLUMNS.items()
+        ]
+        say("  ".join([f"{iteration:9}", *cells, f"{seconds:7.1f}", str(left)]))
+        self._bar.update(self._task, completed=iteration, left=f"{left} left")
+        self._tracker.log_iterations(iteration, self._seconds | {"seconds/iteration": seconds})
+        self._seconds.clear()
+        self._mind_the_signal(iteration, summary)
+
+    def _mind_the_signal(self, iteration: int, summary: dict[str, float]) -> None:
+        advice, patience = signal_advice(summary), self._run.params.train.patience
+        if not advice:
+            return
+        recent = range(iteration, 0, -1)[:patience]
+        idle = len(list(takewhile(lambda each: not self._summary(each)["signal"], recent)))
+        if idle == patience and iteration < self._last:
+            raise UserError(
+                f"Stopped after {idle} idle iterations (train.patience). {advice} To publish the "
+                f"policy as it is, set train.iterations to {iteration}."
+            )
+        if idle == 1:
+            warn(advice)
+
+    def _summary(self, iteration: int) -> dict[str, float]:
+        return read_json(self._run.files(iteration).summary)
+
+
+@contextmanager
+def monitoring(run: Run, done: int) -> Iterator[Monitor]:
+    bar = Progress(
+        TextColumn("{task.description:9}"),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[left]}"),
+        console=console,
+        transient=True,
+        refresh_per_second=1,
+        disable=not console.is_terminal,
+    )
+    tracker = Tracker(run.workspace)
+    with tracker.training(done), bar:
+        yield Monitor(run, done, bar, tracker)

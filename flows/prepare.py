@@ -1,0 +1,27 @@
+"""Sources -> artifacts/problems/."""
+
+from pathlib import Path
+
+from rlvr.flows.context import opened
+from rlvr.flows.definition import stage_flow
+from rlvr.flows.terminal import say
+from rlvr.stages.artifacts.atomic import replacing
+from rlvr.stages.policy.tokenizer import load_tokenizer
+from rlvr.stages.prepare import stage
+
+
+@stage_flow
+def prepare(workspace: Path) -> None:
+    """Read, check and tokenise the problems."""
+    with opened(workspace) as run, replacing(run.workspace.problems) as folder:
+        folder.mkdir()
+        lines = stage.prepare(
+            run.params.data,
+            load_tokenizer(run.workspace.base_model),
+            run.verifier.check_problems,
+            run.workspace.user_files,
+            folder,
+            needs_gold=run.params.verify.verifier == "auto",
+        )
+    for line in lines:
+        say(line)

@@ -1,0 +1,99 @@
+"""Copying between a journal and artifacts/, which DVC versions but deletes before each rerun."""
+
+import contextlib
+import csv
+import io
+from pathlib import Path
+
+from rlvr.stages.artifacts.atomic import copy, read_json, replacing, write_text
+from rlvr.stages.artifacts.checkpoints import MANIFEST, OPTIMISER, POLICY, checkpoint_fault
+from rlvr.stages.artifacts.fingerprint import file_digest
+from rlvr.stages.artifacts.journal import TABLES, BusyError, Journal
+from rlvr.stages.artifacts.layout import IterationFiles
+
+NUMBERED = {name: name for name in (*TABLES, "summaries")} | {"evaluations": "evaluation/during"}
+"""The journal's folders of per-iteration files, and their places under artifacts/."""
+
+
+def publish(journal: Journal, last: int, artifacts: Path, with_checkpoint: bool) -> None:
+    for name, place in NUMBERED.items():
+        with replacing(artifacts / place) as folder:
+            folder.mkdir()
+            for entry in _numbered(journal.folder / name, last):
+                copy(entry, folder / entry.name)
+            if not any(folder.iterdir()):
+                (folder / ".keep").touch()  # DVC warns of an empty folder at every later stage
+    write_text(artifacts / "curves.csv", _curves(journal, last))
+    checkpoint = journal.checkpoint(last)
+    copy(checkpoint / POLICY, artifacts / "policy")
+    with replacing(artifacts / "checkpoint") as folder:
+        copy(journal.record, folder / journal.record.name)
+        for name in (MANIFEST, OPTIMISER) if with_checkpoint else ():
+            copy(checkpoint / name, folder / name)
+
+
+def adopt_published(artifacts: Path, journals: Path) -> str | None:
+    """Take a run pulled from elsewhere into its journal, if that lacks it; say what happened."""
+    published = artifacts / "checkpoint"
+    if not (published / "run.json").exists():
+        return None
+    journal = Journal(journals / read_json(published / "run.json")["key"])
+    last = len(list((artifacts / "summaries").glob("*.json")))
+    reached = max(journal.checkpoints(), default=0)
+    if journal.dropped_marker.exists() or reached >= last or _superseded(journal, artifacts, last):
+        return None
+    if journal.record.exists() and not (published / MANIFEST).exists():
+        return None
+    with contextlib.suppress(BusyError), journal.locked():
+        for iteration in range(1, last + 1):
+            if not _same_rollouts(journal.folder, artifacts, iteration):
+                journal.set_aside_sequel(iteration)
+                break
+        for name, place in NUMBERED.items():
+            for entry in _numbered(artifacts / place, last):
+                copy(entry, journal.folder / name / entry.name)
+        copy(published / "run.json", journal.record)
+        if not (published / MANIFEST).exists():
+            return f"adopted the samples of run {journal.key}; continuing it will replay them"
+        return _adopt_checkpoint(artifacts, journal, last)
+    return None
+
+
+def _adopt_checkpoint(artifacts: Path, journal: Journal, last: int) -> str:
+    parts = {
+        POLICY: artifacts / "policy",
+        OPTIMISER: artifacts / "checkpoint" / OPTIMISER,
+        MANIFEST: artifacts / "checkpoint" / MANIFEST,
+    }
+    with replacing(journal.checkpoint(last)) as folder:
+        for name, source in parts.items():
+            if source.exists():
+                copy(source, folder / name)
+    if fault := checkpoint_fault(journal.checkpoint(last)):
+        return f"warning: The published checkpoint {fault}; continuing it will replay its samples."
+    return f"adopted run {journal.key} at iteration {last} from artifacts/"
+
+
+def _superseded(journal: Journal, artifacts: Path, last: int) -> bool:
+    """Whether what is published is a run that was set aside here, for the journal's."""
+    earlier = journal.folder.parent.glob(f"{journal.key}-superseded-*")
+    return any(_same_rollouts(folder, artifacts, last) for folder in earlier)
+
+
+def _same_rollouts(one: Path, other: Path, iteration: int) -> bool:
+    first, second = (IterationFiles(each, iteration).draws("rollouts") for each in (one, other))
+    return list(map(file_digest, first)) == list(map(file_digest, second))
+
+
+def _numbered(folder: Path, last: int) -> list[Path]:
+    return [entry for entry in folder.glob("[0-9]*") if int(entry.name.partition(".")[0]) <= last]
+
+
+def _curves(journal: Journal, last: int) -> str:
+    rows = [{"iteration": n} | read_json(journal.files(n).summary) for n in range(1, last + 1)]
+    text = io.StringIO()
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()

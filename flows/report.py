@@ -1,0 +1,27 @@
+"""The published run -> artifacts/report/index.html."""
+
+from pathlib import Path
+
+from rlvr.flows.definition import stage_flow
+from rlvr.flows.terminal import say
+from rlvr.stages.artifacts.atomic import write_text
+from rlvr.stages.evaluate.wording import with_interval
+from rlvr.stages.report.published import read_run
+from rlvr.stages.report.stage import run_page
+
+PAGE = "artifacts/report/index.html"
+
+
+@stage_flow
+def report(workspace: Path) -> None:
+    """Write the run's report, and say how the run came out."""
+    run = read_run(workspace / "artifacts")
+    write_text(workspace / PAGE, run_page(run))
+    for name, after in run.trained.sets.items():
+        say(
+            f"{name}: accuracy {run.base.sets[name].accuracy.value:.3f} before, "
+            f"{after.accuracy.value:.3f} after; change {with_interval(run.changes[name], '+')} "
+            f"on {after.coverage} problems"
+        )
+    say("policy: artifacts/policy (to serve it: vllm serve artifacts/policy)")
+    say(f"report: {PAGE}")

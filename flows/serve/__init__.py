@@ -1,0 +1,1 @@
+"""`rlvr serve`: Prefect's server, UI and deployments, and MLflow's UI."""

@@ -1,0 +1,125 @@
+"""Starting the servers, saying where they are, and keeping them up."""
+
+import fcntl
+import getpass
+import ipaddress
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from rlvr.flows.prefect_server import OWN_SERVER, prefect_client, prefect_server
+from rlvr.flows.serve.mlflow_ui import mlflow_ui
+from rlvr.flows.serving import announced
+from rlvr.flows.terminal import say, warn
+from rlvr.flows.tracking import tracking_server, without_login
+from rlvr.stages.errors import UserError
+from rlvr.stages.params.load import load_params
+
+
+def serve_workspace(
+    root: Path, host: str, port: int, mlflow_port: int, cron: str | None, promote: bool
+) -> None:
+    """Until interrupted. A server that the environment names is used, and not started."""
+    load_params(root / "params.yaml")
+    state = root / ".rlvr"
+    private = "PREFECT_HOME" not in os.environ and not os.environ.get("PREFECT_API_URL")
+    os.environ.setdefault("PREFECT_HOME", str(state / "prefect"))  # read when Prefect is imported
+    Path(os.environ["PREFECT_HOME"]).mkdir(parents=True, exist_ok=True)
+    from rlvr.flows.serve.deployments import Deployments, cron_schedule
+
+    schedule = cron_schedule(cron) if cron else None
+    with _only_one(state), _servers(state, host, port, mlflow_port) as (addresses, ports):
+        deployments = Deployments(root, private)
+        deployments.apply(schedule, promote)
+        say(f"Prefect  {addresses['prefect']}\nMLflow   {addresses['mlflow']}")
+        say(f"The pipeline runs at {cron!r}, in UTC." if cron else "No schedule: see --cron.")
+        if ports:
+            explain_access(host, ports)
+        say("Serving until Ctrl-C.")
+        deployments.run()
+
+
+def explain_access(host: str, ports: list[int]) -> None:
+    if _is_loopback(host):
+        say("There is no login: anyone with an account on this machine can start runs as you.")
+    else:
+        warn(
+            f"There is no login: anyone who can reach {host} can read your results and run code "
+            "as you. The default host and an SSH tunnel are safer."
+        )
+    tunnels = " ".join(f"-L {port}:{_reachable(host)}:{port}" for port in ports)
+    say(f"From another machine: ssh -N {tunnels} {_user()}@{socket.gethostname()}")
+
+
+@contextmanager
+def _servers(
+    state: Path, host: str, port: int, mlflow_port: int
+) -> Iterator[tuple[dict[str, str], list[int]]]:
+    """Once both answer, yields their addresses, and the ports of those that were started here."""
+    named_api, named_mlflow = os.environ.get("PREFECT_API_URL"), tracking_server()
+    ports, public = [], None
+    with ExitStack() as stack:
+        if named_api:
+            prefect = without_login(named_api).rstrip("/").removesuffix("/api")
+        else:
+            public = stack.enter_context(_listen(host, port, "--port"))
+            ports.append(public.getsockname()[1])
+            prefect = f"http://{_reachable(host)}:{ports[-1]}"
+        if not named_mlflow:
+            with _listen(host, mlflow_port, "--mlflow-port") as probe:
+                ports.append(probe.getsockname()[1])
+        mlflow = named_mlflow or f"http://{_reachable(host)}:{ports[-1]}"
+        addresses = {"prefect": prefect, "mlflow": mlflow}
+        say("starting")
+        stack.enter_context(prefect_server(state, public))
+        if public:
+            addresses |= {"api": os.environ["PREFECT_API_URL"], "log": os.environ[OWN_SERVER]}
+        stack.enter_context(announced(state, addresses))
+        if not named_mlflow:
+            stack.enter_context(mlflow_ui(state, host, ports[-1], mlflow))
+        stack.enter_context(prefect_client())
+        yield addresses, ports
+
+
+@contextmanager
+def _only_one(state: Path) -> Iterator[None]:
+    state.mkdir(exist_ok=True)
+    with (state / "serve.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError("`rlvr serve` is running already for this workspace.") from None
+        yield
+
+
+def _listen(host: str, port: int, option: str) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
+        raise UserError(
+            f"Cannot listen on {host}, port {port}: {cause}. Change {option} or --host."
+        ) from None
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _reachable(host: str) -> str:
+    """As a URL or `ssh -L` spells it. "Every address" is no address to connect to."""
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"[{host}]" if ":" in host else host
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "USER"

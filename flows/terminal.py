@@ -1,0 +1,28 @@
+"""Words for the person watching. Inside a flow they reach Prefect's log as well."""
+
+import logging
+import sys
+
+from rich.console import Console
+
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def say(message: str) -> None:
+    is_warning = message.startswith("warning: ")
+    console.print(message, style="yellow" if is_warning else None)
+    if "prefect" in sys.modules:
+        _log_to_prefect(logging.WARNING if is_warning else logging.INFO, message)
+
+
+def warn(message: str | None) -> None:
+    if message:
+        say(f"warning: {message}")
+
+
+def _log_to_prefect(level: int, message: str) -> None:
+    from prefect import get_run_logger
+    from prefect.context import FlowRunContext
+
+    if FlowRunContext.get():
+        get_run_logger().log(level, "%s", message)

@@ -1,0 +1,243 @@
+"""MLflow: one run per journal, one value per step, and never a reason for training to stop."""
+
+import fcntl
+import json
+import os
+import re
+import subprocess
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from rlvr.flows.serving import mlflow_address
+from rlvr.flows.summary import attach_summary, training_summary
+from rlvr.flows.terminal import warn
+from rlvr.flows.workspace import Workspace
+from rlvr.stages.artifacts.atomic import read_json, write_text
+from rlvr.stages.artifacts.fingerprint import digest
+from rlvr.stages.params.load import flatten
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+RETRY_SECONDS = 60
+TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}
+"""Without this tag, MLflow's UI opens an experiment on its pages for traces."""
+RUN_TAGS = "MLFLOW_RUN_CONTEXT"
+"""MLflow's own variable for tags that a launcher gives to runs, as a JSON object."""
+
+
+def tracking_uri(state: Path) -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{state / 'mlflow.db'}"
+
+
+def run_url(state: Path, experiment: str, run_id: str) -> str:
+    return f"{_ui(state)}/#/experiments/{experiment}/runs/{run_id}"
+
+
+def compare_view_url(state: Path, experiment: str, run_ids: list[str]) -> str:
+    runs, experiments = (quote(json.dumps(ids), safe="") for ids in (run_ids, [experiment]))
+    return f"{_ui(state)}/#/compare-runs?runs={runs}&experiments={experiments}"
+
+
+def newest_run(client: "MlflowClient", experiment: str, key: str) -> str | None:
+    """The id of the latest run of the journal that has this key."""
+    found = client.search_runs([experiment], f"tags.`rlvr.key` = '{key}'", max_results=1)
+    return str(found[0].info.run_id) if found else None
+
+
+def published_run_url(root: Path) -> str | None:
+    """For the run in artifacts/, if MLflow has it and can be reached."""
+    with suppress(Exception):
+        key = read_json(root / "artifacts" / "checkpoint" / "run.json")["key"]
+        client, experiment = connect(root / ".rlvr")
+        if run_id := newest_run(client, experiment, key):
+            return run_url(root / ".rlvr", experiment, run_id)
+    return None
+
+
+def tracking_server() -> str | None:
+    """The server that MLFLOW_TRACKING_URI names, if it names one, without any password."""
+    uri = os.environ.get("MLFLOW_TRACKING_URI", "")
+    return without_login(uri).rstrip("/") if uri.startswith(("http://", "https://")) else None
+
+
+def without_login(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+
+
+def first_line(error: Exception) -> str:
+    return without_login(str(error)).strip().partition("\n")[0][:160]
+
+
+def connect(state: Path) -> tuple["MlflowClient", str]:
+    """A client, and the id of the workspace's experiment. `state` is its .rlvr folder."""
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "10")
+    from mlflow import MlflowClient
+
+    state.mkdir(parents=True, exist_ok=True)
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "rlvr")
+    uri = tracking_uri(state)
+    with (state / "mlflow.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # two processes that create one SQLite store race
+        client = MlflowClient(uri)
+        if experiment := client.get_experiment_by_name(name):
+            return client, experiment.experiment_id
+        files = (state / "mlflow-files").as_uri() if uri.startswith("sqlite:") else None
+        return client, client.create_experiment(name, files, TRAINING_VIEW)
+
+
+def safe_name(name: str) -> str:
+    """A name that MLflow takes. Different names stay different."""
+    spelt = name.replace("@", "_at_")
+    safe = "/".join(re.sub(r"[^\w\- ]", "_", part) or "_" for part in spelt.split("/"))[:200]
+    return safe if safe == spelt and "_at_" not in name else f"{safe}_{digest(name)[:6]}"
+
+
+class Tracker:
+    """Logs from the journal, so what an outage or a kill left out is made up later."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._journal = workspace, workspace.journal
+        self._client: MlflowClient | None = None
+        self._failed_at: float | None = None
+        self._logged = self._reached = 0
+        self.run_id = self._experiment = ""
+
+    @contextmanager
+    def training(self, done: int) -> Iterator[None]:
+        """Marks the MLflow run as running, and afterwards with how training ended."""
+        self.log_iterations(done)
+        with self._tolerant():
+            if self._client:
+                self._client.update_run(self.run_id, status="RUNNING")
+                self._tag(self._client)
+        self._summarise("RUNNING")
+        status = "KILLED"
+        try:
+            yield
+            status = "FINISHED"
+        except Exception:
+            status = "FAILED"
+            raise
+        finally:
+            self._failed_at = self._failed_at and -RETRY_SECONDS  # one last try, however recent
+            self.log_iterations(self._reached)
+            with self._tolerant():
+                if self._client:
+                    self._client.set_terminated(self.run_id, status)
+            self._summarise(status)
+
+    def log_iterations(self, last: int, seconds: Mapping[str, float] | None = None) -> None:
+        """Every iteration up to `last` that MLflow lacks. `seconds` belong to the last."""
+        self._reached = last
+        with self._tolerant():
+            client = self._connected()
+            while client and self._logged < last:
+                step = self._logged + 1
+                metrics = read_json(self._journal.files(step).summary) | {"iteration": step}
+                self._send(
+                    client, metrics | dict(seconds if seconds and step == last else {}), step
+                )
+                self._logged = step
+
+    def log(self, metrics: Mapping[str, float], step: int) -> None:
+        """Further metrics, such as evaluations. A value that is there already is not repeated."""
+        with self._tolerant():
+            if client := self._connected():
+                new = {
+                    name: value
+                    for name, value in metrics.items()
+                    if not any(
+                        (point.step, point.value) == (step, value)
+                        for point in client.get_metric_history(self.run_id, safe_name(name))
+                    )
+                }
+                self._send(client, new, step)
+
+    def _summarise(self, status: str) -> None:
+        workspace = self._workspace
+        url = run_url(workspace.state, self._experiment, self.run_id) if self.run_id else None
+        attach_summary("training", training_summary(workspace, self._reached, status), url)
+
+    def _send(self, client: "MlflowClient", metrics: Mapping[str, float], step: int) -> None:
+        from mlflow.entities import Metric
+
+        now = int(time.time() * 1000)
+        points = [Metric(safe_name(name), value, now, step) for name, value in metrics.items()]
+        client.log_batch(self.run_id, metrics=points)
+
+    def _connected(self) -> "MlflowClient | None":
+        resting = self._failed_at and time.monotonic() < self._failed_at + RETRY_SECONDS
+        if self._client is None and not resting:
+            client, self._experiment = connect(self._workspace.state)
+            run = self._find_or_create(client, self._experiment)
+            self.run_id, self._logged = run.info.run_id, int(run.data.metrics.get("iteration", 0))
+            self._client = client
+        return self._client
+
+    def _find_or_create(self, client: "MlflowClient", experiment: str) -> Any:
+        from mlflow.entities import Param
+
+        # Written before the run is made, so a kill between the two leaves no second run.
+        token_file = self._journal.folder / "tracking-token"
+        if not token_file.exists():
+            write_text(token_file, uuid.uuid4().hex)
+        token = digest(token_file.read_text())
+        found = client.search_runs([experiment], f"tags.`rlvr.journal` = '{token}'")
+        tags = {"rlvr.journal": token, "rlvr.key": self._journal.key}
+        run = found[0] if found else client.create_run(experiment, tags=tags, run_name=self._name())
+        if not run.data.params:
+            params = self._workspace.params
+            # Only what the key fixes: MLflow refuses a new value for a param.
+            settings = self._workspace.experiment() | flatten(params.method._asdict(), "method.")
+            client.log_batch(run.info.run_id, params=[Param(*each) for each in _texts(settings)])
+            self.run_id = run.info.run_id
+            self._tag(client)
+        return run
+
+    def _tag(self, client: "MlflowClient") -> None:
+        from mlflow.entities import RunTag
+
+        workspace, record = self._workspace, read_json(self._journal.record)
+        free = workspace.params.model_dump(mode="json", include={"data", "train", "compute"})
+        tags = flatten(free | {part: record.get(part, {}) for part in ("software", "machine")})
+        tags["model.name"] = workspace.params.model.name
+        if commit := _git_commit(workspace.home):
+            tags["mlflow.source.git.commit"] = commit
+        tags |= json.loads(os.environ.get(RUN_TAGS) or "{}")
+        client.log_batch(self.run_id, tags=[RunTag(*each) for each in _texts(tags)])
+
+    def _name(self) -> str:
+        params = self._workspace.params
+        return f"{params.algorithm}{'+hadw' * params.advantage.hadw.enabled} seed {params.seed}"
+
+    @contextmanager
+    def _tolerant(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if self._failed_at is None:
+                cause = first_line(error)
+                warn(f"MLflow is not recording ({cause}). It catches up when it can be reached.")
+            self._client, self._failed_at = None, time.monotonic()
+
+
+def _ui(state: Path) -> str:
+    return tracking_server() or mlflow_address(state)
+
+
+def _texts(settings: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for name, value in settings.items():
+        key = name if re.fullmatch(r"[\w\- ]+([./][\w\- ]+)*", name) else safe_name(name)
+        yield key, (value if isinstance(value, str) else json.dumps(value))[:5000]
+
+
+def _git_commit(folder: Path) -> str:
+    command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout.strip()

@@ -1,0 +1,94 @@
+"""The command line, in processes of its own."""
+
+import re
+import sys
+
+import pytest
+
+from rlvr.flows.scaffold import create_workspace
+from rlvr.stages.errors import UserError
+from support.workspaces import command, tiny_workspace
+
+HEAVY = {
+    *("torch", "transformers", "prefect", "mlflow", "datasets"),
+    *("sympy", "sklearn", "vllm", "ray", "dvc"),
+}
+
+
+def run_and_list_imports(folder, *words, **variables):
+    """The result, without the import profile, and the heavy packages that were imported."""
+    result = command(folder, "rlvr", *words, check=False, PYTHONPROFILEIMPORTTIME="1", **variables)
+    modules = re.findall(r"^import time:.*\| +(\w+)\.", result.stdout, re.MULTILINE)
+    result.stdout = re.sub(r"(?m)^import time:.*\n", "", result.stdout)
+    return result, HEAVY & set(modules)
+
+
+def test_help_lists_the_commands_and_imports_nothing_heavy(tmp_path):
+    result, imported = run_and_list_imports(tmp_path, "--help")
+    assert result.returncode == 0 and "advantage" in result.stdout and not imported
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("group_size: 8", "group_sise: 8", "Did you mean rollout.group_size"),
+        ("group_size: 8", "group_size: 1", "must be at least 2"),
+        ("problems.jsonl", "absent.jsonl", "absent.jsonl does not exist"),
+        ("./model", "nobody/no-such-model", "nobody/no-such-model is no folder here"),
+    ],
+)
+def test_bad_settings_are_refused_before_anything_heavy_loads(
+    tmp_path, tiny_model_folder, old, new, message
+):
+    params = tiny_workspace(tmp_path, tiny_model_folder) / "params.yaml"
+    params.write_text(params.read_text().replace(old, new))
+    result, imported = run_and_list_imports(tmp_path, "train", HF_HUB_OFFLINE="1")
+    assert result.returncode == 1 and not imported
+    assert message in result.stdout and "Traceback" not in result.stdout
+
+
+@pytest.mark.slow
+def test_each_stage_imports_only_what_it_uses(new_workspace):
+    workspace, model = new_workspace({"train.iterations": 1}), {"torch", "transformers", "sympy"}
+    allowed = {
+        "stamp": set(),
+        "prepare": {"prefect", "transformers", "datasets"},
+        "rollout": {"prefect", *model},
+        "verify": {"prefect", "sympy"},  # in the workers that grade
+        "advantage": {"prefect"},
+        "evaluate --policy base": {"prefect", *model},
+        "train": {"prefect", "mlflow", *model},
+        "evaluate": {"prefect", "mlflow", *model},
+        "report": {"prefect"},
+    }
+    for stage, libraries in allowed.items():
+        result, imported = run_and_list_imports(workspace, *stage.split())
+        assert result.returncode == 0, result.stdout
+        assert imported <= libraries, stage
+        assert ("torch" in imported) == ("torch" in libraries), stage
+
+
+def test_a_file_that_a_users_module_leaves_open_is_written_out_at_exit(tmp_path):
+    (tmp_path / "mine.py").write_text("log = open('log', 'w')\ndef f(): log.write('kept')\n")
+    script = (
+        "import pathlib; from rlvr.flows import collector; from rlvr.stages import user_code\n"
+        "collector.collect_less(); user_code.load_function('mine.py:f', pathlib.Path())()"
+    )
+    command(tmp_path, sys.executable, "-c", script)
+    assert (tmp_path / "log").read_text() == "kept"
+
+
+def test_init_commits_its_own_files_and_leaves_the_users(tmp_path):
+    (tmp_path / ".gitignore").write_text("secret.txt")
+    (tmp_path / "notes.txt").write_text("mine")
+    command(tmp_path, "rlvr", "init", ".", GIT_CONFIG_GLOBAL="/dev/null")
+    assert command(tmp_path, "git", "status", "--short").stdout == "?? notes.txt\n"
+    assert (tmp_path / ".gitignore").read_text().startswith("secret.txt\n/.rlvr/\n")
+    with pytest.raises(UserError, match="exists already"):
+        create_workspace(tmp_path)
+
+
+def test_an_unknown_recipe_makes_no_folder(tmp_path):
+    with pytest.raises(UserError, match=r"no recipe gms8k.*gsm8k"):
+        create_workspace(tmp_path / "new", "gms8k")
+    assert not (tmp_path / "new").exists()

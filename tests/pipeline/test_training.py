@@ -1,0 +1,171 @@
+"""The flows in one process, on a real Prefect server and a tiny model."""
+
+import csv
+import shutil
+
+import pytest
+
+from rlvr.flows.advantage import advantage
+from rlvr.flows.prepare import prepare
+from rlvr.flows.rollout import rollout
+from rlvr.flows.tracking import connect, safe_name
+from rlvr.flows.train import train
+from rlvr.flows.update import update
+from rlvr.flows.verify import verify
+from rlvr.flows.workspace import Workspace
+from rlvr.stages.artifacts.samples import read_advantages, read_rewards, read_rollouts
+from rlvr.stages.errors import UserError
+from rlvr.stages.worker.local import Worker
+from support.workspaces import configure, contents, train_here
+
+LOGGED = {
+    *("reward", "accuracy", "length", "truncated", "signal", "anchor", "entropy", "kl"),
+    *("clip_share", "grad_norm", "mismatch", "tokens_computed", "reward_task"),
+    *(f"seconds/{stage}" for stage in ("rollout", "verify", "advantage", "update")),
+}
+
+
+def curves(workspace):
+    rows = csv.DictReader((workspace / "artifacts/curves.csv").read_text().splitlines())
+    return [{name: float(value) for name, value in row.items()} for row in rows]
+
+
+def run_pilot(workspace):
+    for flow in (prepare, rollout, verify, advantage):
+        flow(workspace)
+
+
+@pytest.fixture(scope="module")
+def trained(new_workspace):
+    changes = {"train.iterations": 8, "update.kl": 0.001, "update.learning_rate": 0.01}
+    return train_here(new_workspace(changes))
+
+
+def test_a_tiny_model_learns(trained):
+    accuracy = [row["accuracy"] for row in curves(trained)]
+    assert accuracy[0] < 0.2 and sum(accuracy[-2:]) / 2 > 0.45
+
+
+def test_the_policy_loads_as_any_transformers_model(trained):
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(trained / "artifacts/policy")
+    model = AutoModelForCausalLM.from_pretrained(trained / "artifacts/policy")
+    logits = model(**tokenizer("0+1+1=", return_tensors="pt")).logits
+    assert tokenizer.decode(logits[0, -1].argmax()) != "2"
+    assert contents(trained / "artifacts/policy", "*.safetensors") != contents(
+        trained / "model", "*.safetensors"
+    )
+
+
+def test_no_artifact_holds_the_workspaces_path(trained):
+    files = contents(trained / "artifacts")
+    assert [name for name, content in files.items() if trained.name.encode() in content] == []
+
+
+def test_only_the_last_two_checkpoints_are_kept(trained):
+    assert Workspace(trained).journal.checkpoints() == [8, 6]
+
+
+def test_mlflow_has_the_settings_the_commit_and_every_iteration(trained):
+    client, experiment = connect(trained / ".rlvr")
+    (run,) = client.search_runs([experiment])
+    assert run.info.status == "FINISHED"
+    assert run.data.params["update.learning_rate"] == "0.01"
+    assert len(run.data.tags["mlflow.source.git.commit"]) == 40
+    assert run.data.metrics.keys() >= LOGGED
+    history = client.get_metric_history(run.info.run_id, "accuracy")
+    expected = [(row["iteration"], row["accuracy"]) for row in curves(trained)]
+    assert sorted((point.step, point.value) for point in history) == expected
+
+
+def test_metric_names_that_mlflow_refuses_are_logged_under_distinct_safe_ones(trained):
+    sets = ["math (hard)", "math [hard]", "math _hard_", ".."]
+    names = [f"eval/{name}/{figure}" for name in sets for figure in ("pass@4", "pass_at_4")]
+    client, _ = connect(trained / ".rlvr")
+    run = client.create_run(client.create_experiment("names")).info.run_id
+    for index, name in enumerate(names):
+        client.log_metric(run, safe_name(name), index)
+    assert len(client.get_run(run).data.metrics) == len(names)
+
+
+def test_every_iteration_runs_the_four_flows_under_train(trained):
+    from prefect.client.orchestration import get_client
+    from prefect.client.schemas.filters import FlowRunFilter
+
+    names = [f"{stage} 8" for stage in ("rollout", "verify", "advantage", "update")]
+    with get_client(sync_client=True) as client:
+        runs = client.read_flow_runs(flow_run_filter=FlowRunFilter(name={"any_": names}))
+    ours = [run for run in runs if run.parameters["workspace"] == str(trained)]
+    assert sorted(run.name for run in ours) == sorted(names)
+    assert all(run.state.is_completed() and run.parent_task_run_id for run in ours)
+
+
+def test_train_adopts_the_pilot_and_never_samples_it_again(new_workspace, monkeypatch, capsys):
+    workspace = new_workspace({"train.iterations": 1})
+    run_pilot(workspace)
+    assert "of groups have signal" in capsys.readouterr().out
+    monkeypatch.delattr(Worker, "sample")
+    train(workspace)
+    for table in ("rollouts", "rewards", "advantages"):
+        published = workspace / "artifacts" / table / "0001.parquet"
+        assert (
+            published.read_bytes() == (workspace / f"artifacts/pilot/{table}.parquet").read_bytes()
+        )
+
+
+def test_a_pilot_made_with_other_settings_is_not_adopted(new_workspace):
+    workspace = new_workspace({"train.iterations": 1})
+    run_pilot(workspace)
+    configure(workspace, {"rollout.group_size": 3})
+    train(workspace)
+    assert len(read_rewards(workspace / "artifacts/rewards/0001.parquet")[0]) == 4 * 3
+
+
+def test_update_refuses_another_policys_rollouts(new_workspace, trained):
+    workspace = train_here(new_workspace({"train.iterations": 2}))
+    stored = Workspace(workspace).journal.files(2).table("rollouts")
+    shutil.copy(trained / "artifacts/rollouts/0002.parquet", stored)
+    with pytest.raises(UserError, match=r"0002\.parquet was sampled from the policy"):
+        update(workspace, 2)
+
+
+def test_dynamic_sampling_stores_each_draw_and_shares_the_pilot(new_workspace):
+    workspace = new_workspace({"train.iterations": 1})
+    run_pilot(workspace)
+    configure(workspace, {"algorithm": "dapo", "advantage.max_draws": 8})
+    train(workspace)
+    draws = contents(workspace / "artifacts/rollouts")
+    assert draws["0001.parquet"] == (workspace / "artifacts/pilot/rollouts.parquet").read_bytes()
+    assert "0001.1.parquet" in draws
+    rows, _ = read_advantages(workspace / "artifacts/advantages/0001.parquet")
+    assert len(rows) == 32 * len(draws) == 32 * curves(workspace)[0]["draws"]
+    assert sum(not row.masked for row in rows) == sum(row.advantage != 0 for row in rows) == 32
+
+
+def test_a_model_with_more_output_rows_than_tokens_trains(new_workspace):
+    from support.tiny import save_tiny_model
+
+    workspace = new_workspace({"train.iterations": 2, "rollout.group_size": 16})
+    save_tiny_model(workspace / "model", vocab_size=12)
+    rollouts, _ = read_rollouts(train_here(workspace) / "artifacts/rollouts/0001.parquet")
+    assert max(token for each in rollouts for token in each.token_ids) >= 8
+    assert sum(row["steps"] for row in curves(workspace)) > 0
+
+
+@pytest.mark.parametrize(("verdict", "diagnosis"), [(False, "too hard"), (True, "too easy")])
+def test_no_signal_brings_a_warning_and_then_a_stop(new_workspace, capsys, verdict, diagnosis):
+    changes = {"verify.verifier": "fixed.py:grade", "train.patience": 2, "rollout.max_tokens": 30}
+    workspace = new_workspace(changes)
+    (workspace / "fixed.py").write_text(f"def grade(response, row):\n    return {verdict}\n")
+    with pytest.raises(UserError, match=f"Stopped after 2 idle iterations.*{diagnosis}"):
+        train_here(workspace)
+    assert "warning: No group has signal" in capsys.readouterr().out
+
+
+def test_a_wholly_masked_batch_warns_and_takes_no_step(new_workspace, capsys):
+    workspace = new_workspace({"verify.verifier": "broken.py:grade", "train.iterations": 1})
+    (workspace / "broken.py").write_text("def grade(response, row):\n    raise OSError\n")
+    train_here(workspace)
+    assert "Every sample is masked" in capsys.readouterr().out
+    assert curves(workspace)[0]["steps"] == 0

@@ -1,0 +1,26 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from rlvr.flows.scaffold import create_workspace, recipes
+from rlvr.stages.params.cautions import cautions
+from rlvr.stages.params.load import flatten, load_params, read_yaml
+from rlvr.stages.prepare.benchmarks import BENCHMARKS
+
+DOCS = (Path(__file__).parent.parent / "docs" / "evaluation.md").read_text()
+
+
+@pytest.mark.parametrize("name", recipes())
+def test_a_recipe_makes_a_workspace_whose_settings_hold(name, tmp_path):
+    create_workspace(tmp_path, name)
+    params = load_params(tmp_path / "params.yaml")
+    assert flatten(read_yaml(recipes()[name])).items() <= flatten(params.model_dump()).items()
+    assert {params.data.train, *params.data.eval.values()} <= BENCHMARKS.keys()
+    assert cautions(params) == []
+
+
+def test_the_docs_list_every_recipe_and_short_name():
+    listed = set(re.findall(r"^\| `([\w-]+)` \|", DOCS, re.MULTILINE))
+    assert recipes().keys() >= {"gsm8k", "mbpp", "lora", "hadw-paper", "tic-paper"}
+    assert listed >= {*recipes(), *BENCHMARKS}
