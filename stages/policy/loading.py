@@ -13,6 +13,7 @@ from transformers.utils import logging
 from rlvr.stages.errors import UserError
 from rlvr.stages.policy.lora import ADAPTER, adapter_weights, merged_weights, save_adapter
 from rlvr.stages.policy.model import Policy
+from rlvr.stages.policy.onednn import onednn_is_faster, use_onednn
 from rlvr.stages.policy.weights import whole
 
 
@@ -45,6 +46,8 @@ def load_policy(folder: Path, device: torch.device, dtype: torch.dtype) -> Polic
         # Weights mapped from a file are aligned as the file happens to be, and BLAS rounds
         # differently by alignment. A copy makes a resumed run compute what an unbroken one does.
         weight.data = weight.data.to(device, copy=True)
+    if device.type == "cpu" and dtype == torch.float32 and onednn_is_faster():
+        use_onednn(model)
     return Policy(model.to(device), dtype)
 
 

@@ -11,8 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from rlvr.stages.policy.model import Policy
+from rlvr.stages.policy.onednn import OneDnnLinear
 
-FEW_ROWS = 64
+FEW_ROWS = {nn.Linear: 64, OneDnnLinear: 4}
+"""With more rows than this, a layer's own product is the faster."""
 KERNEL_ROWS = 8
 """BLAS passes over the matrix again for rows left over: 15 rows take twice as long as 16."""
 WIDENING = (".mlp.gate_proj", ".mlp.up_proj")
@@ -22,7 +24,7 @@ WIDENING = (".mlp.gate_proj", ".mlp.up_proj")
 def thin_products(policy: Policy) -> Iterator[None]:
     applies = policy.device.type == "cpu" and policy.dtype == torch.float32
     modules = policy.model.named_modules() if applies else ()
-    layers = {each: name for name, each in modules if type(each) is nn.Linear}
+    layers = {each: name for name, each in modules if type(each) in FEW_ROWS}
     for layer, name in layers.items():
         vars(layer)["forward"] = partial(_forward, layer, name.endswith(WIDENING))
     try:
@@ -35,8 +37,8 @@ def thin_products(policy: Policy) -> Iterator[None]:
 def _forward(layer: nn.Linear, widens_an_mlp: bool, states: Tensor) -> Tensor:
     rows = states.reshape(-1, layer.in_features)
     count = len(rows)
-    if count > FEW_ROWS:
-        return nn.Linear.forward(layer, states)
+    if count > FEW_ROWS[type(layer)]:
+        return type(layer).forward(layer, states)
     if count > KERNEL_ROWS and count % KERNEL_ROWS:
         rows = nn.functional.pad(rows, (0, 0, 0, -count % KERNEL_ROWS))
     result = (layer.weight @ rows.T).T[:count].view(*states.shape[:-1], -1)

@@ -7,6 +7,7 @@ import torch
 from rlvr.stages.artifacts.problems import Problem, ProblemSet, write_problems
 from rlvr.stages.errors import UserError
 from rlvr.stages.policy.model import Policy
+from rlvr.stages.policy.onednn import use_onednn
 from rlvr.stages.rollout.engine import Request
 from rlvr.stages.rollout.stage import problem_indices, roll_out
 from rlvr.stages.rollout.thin_products import FEW_ROWS, thin_products
@@ -51,8 +52,10 @@ def test_sampled_logprobs_are_the_models(architecture):
 @torch.no_grad()
 def test_thin_products_are_the_layers_own_for_any_number_of_rows():
     policy = Policy(tiny_model(attention_bias=True, mlp_bias=True))
+    if torch.backends.mkldnn.is_available():
+        use_onednn(policy.model.model.layers[0])
     for layer in (each for each in policy.model.modules() if isinstance(each, torch.nn.Linear)):
-        for rows in range(1, FEW_ROWS + 2):
+        for rows in range(1, FEW_ROWS[type(layer)] + 2):
             states = torch.randn(1, rows, layer.in_features)
             with thin_products(policy):
                 found = layer(states)
