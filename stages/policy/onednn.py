@@ -4,6 +4,7 @@ On an AMD processor with AVX-512, MKL multiplies at half oneDNN's pace. The choi
 of processor and never by a timing, so that one machine always rounds the same way.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -31,8 +32,7 @@ class OneDnnLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if not input.numel():  # an expert that got no token; oneDNN refuses an empty sum
             return super().forward(input)
-        result: Tensor = _Linear.apply(input, self.weight, self.bias)
-        return result
+        return _linear(input, self.weight, self.bias)
 
 
 class _Linear(torch.autograd.Function):
@@ -52,6 +52,9 @@ class _Linear(torch.autograd.Function):
             _product(rows.T, states.reshape(len(rows), -1).T) if of_weight else None,
             rows.sum(0) if of_bias else None,
         )
+
+
+_linear: Callable[[Tensor, Tensor, Tensor | None], Tensor] = _Linear.apply
 
 
 def _product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
