@@ -21,7 +21,7 @@ def prepare(workspace: Path) -> None:
             run.verifier.check_problems,
             run.workspace.user_files,
             folder,
-            needs_gold=run.params.verify.verifier == "auto",
+            needs_gold=run.params.verify.is_built_in,
         )
     for line in lines:
         say(line)

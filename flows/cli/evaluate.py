@@ -109,7 +109,7 @@ def _score(params: "Params", sources: Sequence[str], scratch: Path) -> "Evaluati
     from rlvr.stages.verify.verifier import Verifier
 
     here, folder = Path.cwd(), _model_folder(params, sources)
-    tokenizer, needs_gold = load_tokenizer(folder), params.verify.verifier == "auto"
+    tokenizer, needs_gold = load_tokenizer(folder), params.verify.is_built_in
     with Verifier(params.verify, here) as verifier:
         for name, source in named_sources(sources).items():
             check, path = verifier.check_problems, scratch / f"{name}.parquet"

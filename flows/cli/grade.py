@@ -26,7 +26,9 @@ LAUNCHERS = ("auto", "landlock", "bubblewrap", "docker", "podman", "unconfined")
 
 @click.command()
 @click.argument("file")
-@click.option("--verifier", metavar="FILE.py:FUNCTION", help="Your own function decides.")
+@click.option(
+    "--verifier", metavar="FILE.py:FUNCTION", help="Your own function, or builtin:arithmetic."
+)
 @click.option("--strict/--no-strict", default=None, help="A math answer must be in a box.")
 @click.option(
     "--tolerance",
@@ -54,7 +56,7 @@ def grade(
     from rlvr.stages.verify.verifier import Verifier
 
     params = _settings(sandbox, verifier=verifier, strict=strict)
-    attempts = _attempts(file, params.verifier == "auto", tolerance, opens_think)
+    attempts = _attempts(file, params.is_built_in, tolerance, opens_think)
     verdicts: list[Verdict] = []
     with Verifier(params, Path.cwd(), workers) as grader:
         while batch := list(islice(attempts, BATCH)):

@@ -5,10 +5,13 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, field_validator
 
+from rlvr.stages.errors import UserError
 from rlvr.stages.params.sandbox import SandboxParams
 from rlvr.stages.params.section import Section
 
 BUILT_IN_PARTS = ("task", "format", "length")
+ARITHMETIC = "builtin:arithmetic"
+BUILT_IN_VERIFIERS = ("auto", ARITHMETIC)
 
 
 class UserReward(Section):
@@ -36,7 +39,14 @@ class VerifyParams(Section):
                 raise ValueError(f"{name!r} names a column; use only letters, digits and _")
         return rewards
 
+    @property
+    def is_built_in(self) -> bool:
+        """A built-in verifier compares with a gold answer or tests; the user's may need neither."""
+        return self.verifier in BUILT_IN_VERIFIERS
+
     def functions(self) -> list[str]:
         """Every `file.py:function` that this section names."""
-        verifier = [] if self.verifier == "auto" else [self.verifier]
+        if self.verifier.startswith("builtin:") and not self.is_built_in:
+            raise UserError(f"There is no verifier {self.verifier}. Did you mean {ARITHMETIC}?")
+        verifier = [] if self.is_built_in else [self.verifier]
         return verifier + [reward.function for reward in self.rewards.values()]

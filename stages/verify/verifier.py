@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from rlvr.stages.artifacts.problems import Problem
-from rlvr.stages.params.verify import VerifyParams
+from rlvr.stages.params.verify import ARITHMETIC, VerifyParams
+from rlvr.stages.verify.arithmetic import ArithmeticGrader
 from rlvr.stages.verify.math.grader import MathGrader
 from rlvr.stages.verify.think import after_thinking
 from rlvr.stages.verify.user_functions import UserFunctions, fault
@@ -27,7 +28,11 @@ class Verifier:
         self.params = params
         self._workers = workers or min(_cores(), MOST_WORKERS)
         self.functions = UserFunctions(params.functions(), root, params.timeout, self._workers)
-        self._math = MathGrader(params.strict, params.timeout, self._workers)
+        self._math = (
+            ArithmeticGrader()
+            if params.verifier == ARITHMETIC
+            else MathGrader(params.strict, params.timeout, self._workers)
+        )
         self._code: CodeGrader | None = None
 
     def __enter__(self) -> Self:
@@ -45,7 +50,7 @@ class Verifier:
 
     def grade(self, attempts: Sequence[tuple[Problem, str]]) -> list[Verdict]:
         """One verdict for each pair of a problem and a response."""
-        if self.params.verifier != "auto":
+        if not self.params.is_built_in:
             values = self.functions.call(self.params.verifier, [Attempt(*a) for a in attempts])
             return [self._user_verdict(value) for value in values]
         answers = [after_thinking(response, problem.opens_think) for problem, response in attempts]
@@ -60,7 +65,7 @@ class Verifier:
 
     def check_problems(self, problems: Sequence[Problem]) -> list[str | None]:
         """For each problem None, or why its gold cannot be graded."""
-        if self.params.verifier != "auto":
+        if not self.params.is_built_in:
             return [None] * len(problems)
         return _routed(
             problems,
