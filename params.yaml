@@ -1,4 +1,4 @@
-# Every setting, at its default. `dvc exp run -S key=value` changes one for a single experiment.
+# Every setting. `dvc exp run -S key=value` changes one for a single experiment.
 seed: 0                       # order and sampling; never which problems are held out
 algorithm: grpo               # grpo, dr_grpo, dapo, gspo, rloo, cispo, grpo2 or tic (docs/methods.md)
 
@@ -13,10 +13,11 @@ model:
 data:                         # docs/data.md
   train: builtin:addition     # a file, glob, folder, hf:NAME or builtin:NAME; or a mapping or a list
   eval: {}                    # name -> source
-  holdout: 32                 # with no eval set: problems kept out of train, by content hash
+  holdout: 32                 # with no other eval set: problems kept out of train, by content hash
   eval_limit: null            # cut each eval set to this many; results then say "n of N"
   max_prompt_tokens: 1024     # longer prompts are left out, never cut
   system_prompt: null
+  examples: []                # worked examples before every problem: [{role: user, content: ...}, ...]
   prompt_template: null       # text with {prompt} where the problem goes
   use_chat_template: true     # false sends plain text even to a chat model
   chat_options: {}            # for the chat template, such as {enable_thinking: false}
@@ -29,7 +30,7 @@ rollout:
   temperature: 1.0
 
 verify:                       # docs/rewards.md
-  verifier: auto              # math or code by row; or file.py:function, which decides correctness
+  verifier: auto              # math or code by row; builtin:arithmetic; or your own file.py:function
   strict: false               # a math answer counts only in \boxed{}
   format_weight: 0.0          # 0.1 pays for <think>...</think>
   truncated: wrong            # a response cut off at max_tokens: wrong, grade or mask

@@ -57,7 +57,7 @@ def read_variants(
         raise UserError("Name at least two variants, such as `rlvr compare grpo grpo+hadw`.")
     shared = dict(map(_assignment, common))
     variants = [_variant(word.strip(), settings, shared) for word in words]
-    if not (variants[0].params.data.eval or variants[0].params.data.holdout):
+    if not variants[0].params.data.eval_names():
         raise UserError("There is no eval set to compare on. Set data.eval or data.holdout.")
     for first, second in combinations(variants, 2):
         _refuse_other_problems(first, second)
@@ -182,7 +182,10 @@ def _refuse_if_identical(first: Variant, second: Variant) -> None:
 
 
 def _refuse_other_problems(first: Variant, second: Variant) -> None:
-    keys = ["eval", "eval_limit", *(() if first.params.data.eval else ("train", "holdout"))]
+    both = (first.params.data, second.params.data)
+    keys = ["eval", "eval_limit"]
+    if any(data.sources_held_out() or not data.eval for data in both):
+        keys += ["train", "holdout"]
     for key in keys:
         if getattr(first.params.data, key) != getattr(second.params.data, key):
             raise UserError(
@@ -192,7 +195,7 @@ def _refuse_other_problems(first: Variant, second: Variant) -> None:
 
 
 def _refuse_other_sampling(first: Variant, second: Variant) -> None:
-    for name in first.params.data.eval or ["holdout"]:
+    for name in first.params.data.eval_names():
         ours, theirs = (
             each.evaluate.sampling(name, each.rollout.max_tokens)._asdict()
             for each in (first.params, second.params)

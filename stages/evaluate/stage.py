@@ -76,7 +76,7 @@ def evaluate_policy(
                 sampling,
                 total=stored.header["total"],
                 split_by=params.evaluate.split_by,
-                classes=verifier.answer_classes if params.verify.verifier == "auto" else None,
+                classes=verifier.answer_classes if params.verify.is_built_in else None,
             )
         write_evaluation(folder, evaluation)
     return evaluation

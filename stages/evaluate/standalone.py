@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from rlvr.stages.evaluate.stage import EvalSets
+from rlvr.stages.params.data import as_sources
 from rlvr.stages.params.load import load_params, parse_params
 from rlvr.stages.params.settings import Params
-from rlvr.stages.prepare.sources import HUB, as_sources
+from rlvr.stages.prepare.sources import HUB
 
 MAX_TOKENS = 4096
 PROMPT_TOKENS = 32768
@@ -17,7 +18,7 @@ PROMPT_TOKENS = 32768
 BORROWED: dict[str, Any] = {
     "seed": True,
     "model": {"precision"},
-    "data": {"system_prompt", "prompt_template", "use_chat_template", "chat_options"},
+    "data": {"system_prompt", "examples", "prompt_template", "use_chat_template", "chat_options"},
     "rollout": {"engine"},
     "verify": {"verifier", "strict", "truncated", "timeout", "sandbox"},
     "compute": True,

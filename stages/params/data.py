@@ -1,7 +1,7 @@
 """The `data` section: where problems come from and how they become prompts."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -9,15 +9,21 @@ from pydantic import (
     NonNegativeInt,
     PositiveInt,
     TypeAdapter,
+    ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
     field_validator,
     model_validator,
 )
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
+from rlvr.stages.errors import UserError
 from rlvr.stages.params.section import Section
 
 PLACEHOLDER = "{prompt}"
+HOLDOUT = "holdout"
+"""The eval set that problems held out of training form."""
 
 
 def _has_placeholder(template: str) -> str:
@@ -40,6 +46,14 @@ class SourceParams(Section):
     revision: str | None = None
     tolerance: float | None = Field(default=None, ge=0, lt=1)
     prompt_template: PromptTemplate | None = None
+    row_template: str | None = Field(default=None, min_length=1)
+    holdout: NonNegativeInt | None = None
+
+    @model_validator(mode="after")
+    def _one_prompt(self) -> Self:
+        if self.row_template and self.prompt_column:
+            raise ValueError("`row_template` and `prompt_column` both give the prompt: keep one")
+        return self
 
     @model_validator(mode="after")
     def _hub_keys_need_the_hub(self) -> Self:
@@ -64,6 +78,35 @@ _SEVERAL = TypeAdapter(list[_OneSource])
 SourceSpec = Annotated[str | SourceParams | list[str | SourceParams], WrapValidator(_by_shape)]
 
 
+def as_sources(spec: SourceSpec) -> list[SourceParams]:
+    """Each source of `spec` in full. On a command line, a mapping is written `{path: ...}`."""
+    if isinstance(spec, list):
+        return [source for part in spec for source in as_sources(part)]
+    if isinstance(spec, SourceParams):
+        return [spec]
+    try:
+        fields = _mapping(spec) if isinstance(spec, str) else spec
+        return [SourceParams.model_validate(fields)]
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = ": ".join([*map(str, fault["loc"]), fault["msg"]])
+        raise UserError(
+            f"The source {spec!r} is not valid ({cause}). "
+            f"Its keys are {', '.join(SourceParams.model_fields)}."
+        ) from None
+
+
+def _mapping(text: str) -> object:
+    if not (text.startswith("{") and text.endswith("}")):
+        return {"path": text}
+    try:
+        return YAML(typ="safe").load(text)
+    except YAMLError:
+        raise UserError(
+            f"The source {text!r} is not a YAML mapping such as '{{path: a.csv, split: test}}'."
+        ) from None
+
+
 def check_set_name(name: str) -> str:
     """An eval set's name is also its file's name, on any system."""
     if name.casefold() == "train":
@@ -75,6 +118,11 @@ def check_set_name(name: str) -> str:
     return name
 
 
+class Message(Section):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
 class DataParams(Section):
     train: SourceSpec = "builtin:addition"
     eval: dict[str, SourceSpec] = Field(default_factory=dict)
@@ -82,6 +130,7 @@ class DataParams(Section):
     eval_limit: PositiveInt | None = None
     max_prompt_tokens: PositiveInt = 1024
     system_prompt: str | None = None
+    examples: list[Message] = Field(default_factory=list)
     prompt_template: PromptTemplate | None = None
     use_chat_template: bool = True
     chat_options: dict[str, Any] = Field(default_factory=dict)
@@ -92,3 +141,32 @@ class DataParams(Section):
         if len({check_set_name(name).casefold() for name in sets}) < len(sets):
             raise ValueError("two eval sets' names differ only in case: rename one")
         return sets
+
+    @field_validator("examples")
+    @classmethod
+    def _examples_are_answered(cls, messages: list[Message]) -> list[Message]:
+        if any(message.role == "system" for message in messages):
+            raise ValueError("a system message goes in data.system_prompt")
+        if [message.role for message in messages] != ["user", "assistant"] * (len(messages) // 2):
+            raise ValueError("give each example as a user message and then an assistant message")
+        return messages
+
+    @model_validator(mode="after")
+    def _holdout_is_one_set(self) -> Self:
+        if self.sources_held_out() and HOLDOUT in map(str.casefold, self.eval):
+            raise ValueError(
+                f"a source's `holdout` forms the set `{HOLDOUT}`: rename that set of data.eval"
+            )
+        return self
+
+    def sources_held_out(self) -> list[SourceParams]:
+        """The training sources that give up some of their problems."""
+        return [source for source in as_sources(self.train) if source.holdout]
+
+    def pooled_holdout(self) -> int:
+        """How many problems leave training as a whole: `holdout`, if there is no other eval set."""
+        return 0 if self.eval or self.sources_held_out() else self.holdout
+
+    def eval_names(self) -> list[str]:
+        held_out = [HOLDOUT] if self.sources_held_out() or self.pooled_holdout() else []
+        return [*held_out, *self.eval]

@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from rlvr.stages.params.compute import ClusterParams, ComputeParams
-from rlvr.stages.params.data import DataParams
+from rlvr.stages.params.data import HOLDOUT, DataParams
 from rlvr.stages.params.evaluate import EvaluateParams
 from rlvr.stages.params.model import ModelParams
 from rlvr.stages.params.presets import (
@@ -138,6 +138,6 @@ class Params(Section):
         if self.verify.length_buffer > self.rollout.max_tokens:
             raise ValueError("verify.length_buffer cannot exceed rollout.max_tokens")
         for name in self.evaluate.sets:
-            if name not in (self.data.eval or ["holdout"]):
+            if name not in (self.data.eval_names() or [HOLDOUT]):
                 raise ValueError(f"evaluate.sets.{name} is not an eval set: name one of data.eval")
         return self

@@ -14,6 +14,7 @@ from rlvr.stages.params.data import SourceParams
 from rlvr.stages.prepare import columns
 from rlvr.stages.prepare.code_layouts import read_code_problem
 from rlvr.stages.prepare.gold import Gold, as_text, gold_answer
+from rlvr.stages.prepare.row_template import RowTemplate, row_template
 from rlvr.stages.prepare.rows import Row, plain
 
 SURROGATE = re.compile("[\ud800-\udfff]")
@@ -54,6 +55,7 @@ class Layout:
 
     def __init__(self, source: SourceParams, *, needs_gold: bool, needs_prompt: bool) -> None:
         self.source, self.needs_gold, self.needs_prompt = source, needs_gold, needs_prompt
+        self.template = row_template(source.row_template) if source.row_template else None
         self.found: set[str] = set()
         self.missing: dict[str, str] = {}
 
@@ -88,10 +90,11 @@ class Layout:
         if code is None:
             return None
         used.update(code.used)
-        self.found |= {"answer"} if self.source.prompt_column else {"answer", "prompt"}
+        has_own_prompt = self.source.prompt_column or self.template
+        self.found |= {"answer"} if has_own_prompt else {"answer", "prompt"}
         checks = json.loads(json.dumps(code.checks))  # As they are once stored: no WrittenNumber.
         problem = Problem("", "code", code.prompt, "", checks)
-        if self.source.prompt_column:
+        if has_own_prompt:
             try:
                 return replace(problem, prompt=self._prompt(cells, used, where)), None
             except ValueError as error:
@@ -117,6 +120,8 @@ class Layout:
         return Problem("", "math", prompt, gold.text, checks), fault, doubt
 
     def _prompt(self, cells: Cells, used: set[str], where: str) -> Prompt:
+        if self.template:
+            return self._rendered(self.template, cells, where)
         chats = [name for name in columns.CHATS if isinstance(cells.get(name), list)]
         column = self._column(cells, "prompt", (*chats, *columns.PROMPTS), where, self.needs_prompt)
         prompt = _as_prompt(columns.lookup(cells, column))
@@ -129,6 +134,20 @@ class Layout:
         if "final_answer" in cells and cells.get("context"):  # OlympiadBench's
             used.add("context")
             return f"{as_text(cells['context'])}\n\n{prompt}"
+        return prompt
+
+    def _rendered(self, template: RowTemplate, cells: Cells, where: str) -> str:
+        for name in template.columns:
+            what = f"{{{{ {name} }}}}"
+            if columns.own_name(cells, name) in cells:
+                self.found.add(what)
+            elif what not in self.missing:
+                self.missing[what] = (
+                    f"{where} has no column for row_template's {what}; its columns are "
+                    f"{_listed(cells)}."
+                )
+        if not (prompt := template.render(cells)).strip():
+            raise ValueError("the prompt is empty")
         return prompt
 
     def _answer(self, cells: Cells, used: set[str], where: str) -> Gold:
@@ -160,12 +179,15 @@ class Layout:
             return found[0]
         if (needed or named) and what not in self.missing:
             sought = f"no column {named!r}" if named else f"no {what} column ({', '.join(usual)})"
-            has = ", ".join(repr(name[:40]) for name in list(cells)[:20])
             self.missing[what] = (
-                f"{where} has {sought}; its columns are {has}. Name the right one in the source: "
-                f"{{path: {self.source.path}, {what}_column: NAME}}"
+                f"{where} has {sought}; its columns are {_listed(cells)}. Name the right one in "
+                f"the source: {{path: {self.source.path}, {what}_column: NAME}}"
             )
         raise ValueError(f"the row has no {what}")
+
+
+def _listed(cells: Cells) -> str:
+    return ", ".join(repr(name[:40]) for name in list(cells)[:20])
 
 
 def _as_prompt(value: Any) -> Prompt:

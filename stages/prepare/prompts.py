@@ -30,6 +30,7 @@ class PromptEncoder:
         self.is_chat = data.use_chat_template and bool(tokenizer.chat_template)
         # A chat template writes its own special tokens, BOS among them.
         self.opening = [] if self.is_chat else self._added_opening()
+        self._examples = [message.model_dump() for message in data.examples]
         self._shared: dict[int, int] = {}
 
     def unused_options(self) -> list[str]:
@@ -66,6 +67,8 @@ class PromptEncoder:
             # Not `str.format`: templates are full of LaTeX's braces.
             content = template.replace(PLACEHOLDER, messages[last]["content"])
             messages[last] = {"role": "user", "content": content}
+        opening = next(index for index, part in enumerate(messages) if part["role"] != "system")
+        messages[opening:opening] = self._examples
         if self.data.system_prompt is None:
             return messages
         others = [message for message in messages if message["role"] != "system"]

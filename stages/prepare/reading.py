@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.errors import UserError
-from rlvr.stages.params.data import SourceParams, SourceSpec
+from rlvr.stages.params.data import SourceParams, SourceSpec, as_sources
 from rlvr.stages.prepare import sources
 from rlvr.stages.prepare.benchmarks import resolve_benchmark
 from rlvr.stages.prepare.builtin import builtin_task
@@ -14,6 +14,7 @@ from rlvr.stages.prepare.columns import KNOWN, normal_name
 from rlvr.stages.prepare.csv_rows import csv_rows
 from rlvr.stages.prepare.json_rows import json_rows
 from rlvr.stages.prepare.layouts import Entry, Layout
+from rlvr.stages.prepare.row_template import row_template
 from rlvr.stages.prepare.rows import Row, Warn
 from rlvr.stages.prepare.text import lines, text_chunks
 
@@ -57,7 +58,7 @@ def read_entries(
     splits: Sequence[str] = TRAIN_SPLITS,
 ) -> Iterator[Entry]:
     """Each problem with its place and its fault. `splits` are tried where the source names none."""
-    for source in (resolve_benchmark(each, root) for each in sources.as_sources(spec)):
+    for source in (resolve_benchmark(each, root) for each in as_sources(spec)):
         empty = True
         for rows in _tables(source, root, splits, warn):
             layout = Layout(source, needs_gold=needs_gold, needs_prompt=needs_prompt)
@@ -139,5 +140,7 @@ def _file_rows(file: Path, name: str, source: SourceParams, warn: Warn) -> Itera
     looks_like_json = start.lstrip().startswith(("{", "[")) and suffix not in (".csv", ".tsv")
     if looks_like_json or suffix in (".json", ".jsonl", ".ndjson"):
         return json_rows(chunks, name)
-    named = filter(None, (source.prompt_column, source.answer_column, source.id_column))
+    named = list(filter(None, (source.prompt_column, source.answer_column, source.id_column)))
+    if source.row_template:
+        named += row_template(source.row_template).columns
     return csv_rows(lines(chunks, name), name, KNOWN.union(map(normal_name, named)), warn)

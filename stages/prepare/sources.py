@@ -6,10 +6,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from rlvr.stages.errors import UserError
-from rlvr.stages.params.data import SourceParams, SourceSpec
+from rlvr.stages.params.data import SourceParams, SourceSpec, as_sources
 from rlvr.stages.prepare.benchmarks import resolve_benchmark
 from rlvr.stages.prepare.builtin import builtin_task
 
@@ -17,24 +15,6 @@ BUILTIN, HUB = "builtin:", "hf:"
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".arrow", ".feather")
 NOT_DATA = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json")
 HUB_TIMEOUT = 5.0
-
-
-def as_sources(spec: SourceSpec) -> list[SourceParams]:
-    """Each source of `spec` in full. On a command line, a mapping is written `{path: ...}`."""
-    if isinstance(spec, list):
-        return [source for part in spec for source in as_sources(part)]
-    if isinstance(spec, SourceParams):
-        return [spec]
-    try:
-        fields = _mapping(spec) if isinstance(spec, str) else spec
-        return [SourceParams.model_validate(fields)]
-    except ValidationError as error:
-        fault = error.errors()[0]
-        cause = ": ".join([*map(str, fault["loc"]), fault["msg"]])
-        raise UserError(
-            f"The source {spec!r} is not valid ({cause}). "
-            f"Its keys are {', '.join(SourceParams.model_fields)}."
-        ) from None
 
 
 def source_identity(spec: SourceSpec, root: Path, file_digest: Callable[[Path], str]) -> object:
@@ -97,20 +77,6 @@ def label(file: Path, root: Path) -> str:
     if file.is_relative_to(root):
         return file.relative_to(root).as_posix()
     return Path(file.parent.name, file.name).as_posix()
-
-
-def _mapping(text: str) -> object:
-    if not (text.startswith("{") and text.endswith("}")):
-        return {"path": text}
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
-    try:
-        return YAML(typ="safe").load(text)
-    except YAMLError:
-        raise UserError(
-            f"The source {text!r} is not a YAML mapping such as '{{path: a.csv, split: test}}'."
-        ) from None
 
 
 def _identity(source: SourceParams, root: Path, file_digest: Callable[[Path], str]) -> object:

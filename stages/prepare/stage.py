@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from rlvr.stages.artifacts.atomic import FORMAT, replacing
 from rlvr.stages.artifacts.problems import Problem, write_problems
 from rlvr.stages.errors import UserError
-from rlvr.stages.params.data import DataParams, SourceSpec
+from rlvr.stages.params.data import HOLDOUT, DataParams, SourceSpec, as_sources
+from rlvr.stages.prepare.benchmarks import resolve_benchmark
 from rlvr.stages.prepare.layouts import Entry
 from rlvr.stages.prepare.prompts import PromptEncoder
 from rlvr.stages.prepare.reading import EVAL_SPLITS, TRAIN_SPLITS, read_entries
@@ -42,7 +43,7 @@ def prepare(
     encoder = _encoder(data, tokenizer, warnings.append)
     train = _read("train", data.train, root, TRAIN_SPLITS, needs_gold, warnings.append)
     evals = [
-        _read(name, spec, root, EVAL_SPLITS, needs_gold, warnings.append)
+        _read_eval(name, spec, root, needs_gold, warnings.append)
         for name, spec in data.eval.items()
     ]
     # Every row of an eval set is kept out of training, also one that is not evaluated here.
@@ -52,8 +53,8 @@ def prepare(
     train.drop("ambiguous", [entry.doubt for entry in train.entries])
     train.drop_copies_of(published)
     _tokenise_and_check([train, *evals], encoder, check)
-    if not evals and data.holdout:
-        evals = [_hold_out(train, data.holdout)]
+    if held := _held_out(train, data, root):
+        evals.insert(0, _split_off(train, held))
     sets = [train, *evals]
     for one in sets:
         _require_problems(one)
@@ -84,7 +85,7 @@ def prepare_eval_set(
 ) -> list[str]:
     """Write one eval set to `path`, as `prepare` would; return lines for the terminal."""
     warnings: list[str] = []
-    one = _read(name, spec, root, EVAL_SPLITS, needs_gold, warnings.append)
+    one = _read_eval(name, spec, root, needs_gold, warnings.append)
     one.drop_unusable_and_repeated()
     _tokenise_and_check([one], _encoder(data, tokenizer, warnings.append), check)
     _require_problems(one)
@@ -105,6 +106,15 @@ def _read(
     return Screened(name, read_entries(spec, root, needs_gold=needs_gold, warn=warn, splits=splits))
 
 
+def _read_eval(name: str, spec: SourceSpec, root: Path, needs_gold: bool, warn: Warn) -> Screened:
+    if any(source.holdout for source in as_sources(spec)):
+        raise UserError(
+            f"The eval set {name} has a `holdout`, which is for the sources of data.train: it "
+            f"moves their problems to the set `{HOLDOUT}`. To score fewer, set data.eval_limit."
+        )
+    return _read(name, spec, root, EVAL_SPLITS, needs_gold, warn)
+
+
 def _tokenise_and_check(sets: list[Screened], encoder: PromptEncoder, check: Check) -> None:
     for one in sets:
         one.tokenise(encoder)
@@ -113,16 +123,29 @@ def _tokenise_and_check(sets: list[Screened], encoder: PromptEncoder, check: Che
         one.drop("ungradable", islice(reasons, len(one.entries)))
 
 
-def _hold_out(train: Screened, count: int) -> Screened:
+def _held_out(train: Screened, data: DataParams, root: Path) -> list[Entry]:
     _require_problems(train)
-    if count >= len(train.entries):
+    held = _take(train.entries, data.pooled_holdout(), "data.holdout", "data.train")
+    for source in data.sources_held_out():
+        resolved = resolve_benchmark(source, root)
+        own = [entry for entry in train.entries if entry.source == resolved]
+        held += _take(own, source.holdout or 0, "a source's holdout", source.path)
+    return held
+
+
+def _take(entries: list[Entry], count: int, setting: str, origin: str) -> list[Entry]:
+    if count >= len(entries):
         raise UserError(
-            f"data.holdout is {count}, but data.train has only {len(train.entries)} usable "
-            "problems. Lower data.holdout, or name a set in data.eval."
+            f"{setting} is {count}, but {origin} has only {len(entries)} usable problems. "
+            f"Lower {setting}, or name a set in data.eval."
         )
-    holdout = Screened("holdout", _lowest_hashes(train.entries, count))
-    held = {entry.key for entry in holdout.entries}
-    train.entries = [entry for entry in train.entries if entry.key not in held]
+    return _lowest_hashes(entries, count)
+
+
+def _split_off(train: Screened, held: list[Entry]) -> Screened:
+    keys = {entry.key for entry in held}
+    holdout = Screened(HOLDOUT, (entry for entry in train.entries if entry.key in keys))
+    train.entries = [entry for entry in train.entries if entry.key not in keys]
     train.drop_copies_of(holdout.entries)
     return holdout
 

@@ -8,6 +8,7 @@ import pytest
 from transformers import AutoTokenizer, LlamaConfig
 
 from rlvr.stages.errors import UserError
+from rlvr.stages.params.load import parse_params
 from rlvr.stages.policy.tokenizer import load_tokenizer
 
 TURNS = "{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}"
@@ -114,3 +115,37 @@ def test_without_torch_the_tokenizer_is_still_auto_tokenizers(tmp_path, byte_tok
     ids = expected.apply_chat_template([{"role": "user", "content": "é 12"}])["input_ids"]
     printed = subprocess.check_output([sys.executable, "-c", WITHOUT_TORCH, tmp_path])
     assert json.loads(printed) == [type(expected).__name__, ids, False]
+
+
+EXAMPLES = [{"role": "user", "content": "1+1"}, {"role": "assistant", "content": "calc(1+1)"}]
+
+
+@pytest.mark.parametrize(("system", "shown"), [(None, "own"), ("S", "S")])
+def test_examples_stand_as_written_between_the_system_message_and_the_problem(
+    text_for, byte_tokenizer, system, shown
+):
+    chat = [{"role": "system", "content": "own"}, {"role": "user", "content": "q"}]
+    settings = {"examples": EXAMPLES, "system_prompt": system, "prompt_template": "{prompt}!"}
+    assert text_for(byte_tokenizer(TURNS), chat, **settings) == (
+        f"[system]{shown}[user]1+1[assistant]calc(1+1)[user]q!"
+    )
+
+
+def test_examples_reach_a_base_model_and_count_towards_the_limit(text_for, byte_tokenizer):
+    assert text_for(byte_tokenizer(), examples=EXAMPLES) == "1+1\n\ncalc(1+1)\n\nq"
+    with pytest.raises(UserError, match=r"longer than data\.max_prompt_tokens"):
+        text_for(byte_tokenizer(), examples=EXAMPLES, max_prompt_tokens=8)
+
+
+@pytest.mark.parametrize(
+    ("examples", "message"),
+    [
+        (EXAMPLES[:1], "a user message and then an assistant message"),
+        (EXAMPLES[::-1], "a user message and then an assistant message"),
+        ([{"role": "system", "content": "S"}, *EXAMPLES], "goes in data.system_prompt"),
+        ([{"role": "user"}], r"data\.examples\.0\.content"),
+    ],
+)
+def test_examples_that_are_no_answered_questions_are_refused(examples, message):
+    with pytest.raises(UserError, match=message):
+        parse_params({"data": {"examples": examples}}, "test")

@@ -1,0 +1,44 @@
+"""A source's `row_template`: a prompt put together from a row's columns, by sandboxed Jinja."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta
+from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+
+from rlvr.stages.errors import UserError
+from rlvr.stages.prepare import columns
+from rlvr.stages.prepare.gold import as_text
+
+
+class RowTemplate:
+    def __init__(self, text: str) -> None:
+        """Raises UserError for a template that no row could satisfy."""
+        jinja = ImmutableSandboxedEnvironment(undefined=StrictUndefined, finalize=as_text)
+        del jinja.filters["random"], jinja.globals["lipsum"]  # prompts must repeat
+        try:
+            self.columns = sorted(meta.find_undeclared_variables(jinja.parse(text)))
+            self._template = jinja.from_string(text)
+        except TemplateSyntaxError as error:
+            raise UserError(f"row_template, line {error.lineno}: {error.message}") from None
+        if not self.columns:
+            raise UserError("row_template names no column. Write each as {{ Question }}.")
+
+    def render(self, cells: Mapping[str, Any]) -> str:
+        """Raises ValueError, with the reason, for a row that does not suit the template."""
+        try:
+            return self._template.render({name: _cell(cells, name) for name in self.columns})
+        except SecurityError as error:
+            raise UserError(f"row_template may only read its row: {error}") from None
+        except Exception as error:  # A template is a program, and can raise anything.
+            raise ValueError(f"row_template fails on this row: {error}") from None
+
+
+row_template = cache(RowTemplate)
+
+
+def _cell(cells: Mapping[str, Any], name: str) -> Any:
+    """A cell that is absent, null or empty is the same nothing, whatever the file's format."""
+    value = cells.get(columns.own_name(cells, name))
+    return Undefined(name=name) if value is None or value == "" else value
