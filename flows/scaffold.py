@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import tempfile
+from itertools import takewhile
 from pathlib import Path
 
 from rlvr.stages.errors import UserError
@@ -18,22 +19,26 @@ IGNORED = {
 DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
 
 
-def create_workspace(folder: Path, recipe: str | None = None) -> None:
-    """`folder` may hold the user's files already. None is overwritten or committed."""
+def create_workspace(folder: Path, recipe: str | None = None) -> str:
+    """`folder` may hold the user's files already. None is overwritten or committed.
+
+    Returns the recipe's opening comment, which also heads params.yaml: it says what else is needed.
+    """
     if folder.is_file():
         raise UserError(f"{folder} is a file. Name a folder, new or existing.")
     for name in ("params.yaml", "dvc.yaml"):
         if (folder / name).exists():
             raise UserError(f"{folder / name} exists already, and is left as it is.")
-    settings = _settings(recipe)
+    notes, settings = _settings(recipe)
     (folder / ".dvc").mkdir(parents=True, exist_ok=True)
-    (folder / "params.yaml").write_text(settings, encoding="utf-8")
+    (folder / "params.yaml").write_text(notes + settings, encoding="utf-8")
     shutil.copyfile(TEMPLATES / "pipeline.yaml", folder / "dvc.yaml")
     if not (folder / ".dvc" / "config").exists():
         (folder / ".dvc" / "config").write_text(DVC_CONFIG)
     for name, patterns in IGNORED.items():
         _add_lines(folder / name, patterns)
     _commit(folder, ["params.yaml", "dvc.yaml", ".dvc/config", *IGNORED])
+    return notes
 
 
 def ensure_repository(folder: Path) -> None:
@@ -47,8 +52,9 @@ def recipes() -> dict[str, Path]:
     return {path.stem: path for path in sorted((TEMPLATES / "recipes").glob("*.yaml"))}
 
 
-def _settings(recipe: str | None) -> str:
-    """The text of the new params.yaml, settled before anything is written."""
+def _settings(recipe: str | None) -> tuple[str, str]:
+    """The recipe's notes and the new params.yaml, settled before anything is written."""
+    notes = ""
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(shutil.copyfile(TEMPLATES / "params.yaml", Path(scratch, "params.yaml")))
         if recipe:
@@ -59,7 +65,9 @@ def _settings(recipe: str | None) -> str:
                 edit_params(draft, read_yaml(source))
             except UserError as error:
                 raise UserError(str(error).replace(str(draft), str(source))) from None
-        return draft.read_text(encoding="utf-8")
+            lines = source.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+            notes = "".join(f"{line}\n" for line in takewhile(lambda x: x.startswith("#"), lines))
+        return notes, draft.read_text(encoding="utf-8")
 
 
 def _add_lines(path: Path, lines: list[str]) -> None:

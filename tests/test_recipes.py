@@ -5,6 +5,7 @@ import pytest
 
 from rlvr.flows.scaffold import create_workspace, recipes
 from rlvr.stages.params.cautions import cautions
+from rlvr.stages.params.data import as_sources
 from rlvr.stages.params.load import flatten, load_params, read_yaml
 from rlvr.stages.prepare.benchmarks import BENCHMARKS
 
@@ -15,8 +16,11 @@ DOCS = (Path(__file__).parent.parent / "docs" / "evaluation.md").read_text()
 def test_a_recipe_makes_a_workspace_whose_settings_hold(name, tmp_path):
     create_workspace(tmp_path, name)
     params = load_params(tmp_path / "params.yaml")
-    assert flatten(read_yaml(recipes()[name])).items() <= flatten(params.model_dump()).items()
-    assert {params.data.train, *params.data.eval.values()} <= BENCHMARKS.keys()
+    written, held = (tmp_path / "params.yaml").read_text(), flatten(params.model_dump())
+    assert all(held[key] == value for key, value in flatten(read_yaml(recipes()[name])).items())
+    assert written.startswith(recipes()[name].read_text().partition("\n")[0])
+    for source in as_sources([params.data.train, *params.data.eval.values()]):
+        assert source.path in BENCHMARKS or f"-fLo {source.path} https://" in written
     assert cautions(params) == []
 
 

@@ -7,13 +7,13 @@ import click
 
 
 @click.command()
-@click.argument("folder", type=click.Path(path_type=Path))
+@click.argument("folder", type=click.Path(path_type=Path), default=".")
 @click.option("--recipe", help="Lay a shipped recipe, or a YAML file, over the default settings.")
 def init(folder: Path, recipe: str | None) -> None:
-    """Make a new workspace in FOLDER."""
+    """Make a new workspace in FOLDER, by default the current one."""
     from rlvr.flows.scaffold import create_workspace
 
-    create_workspace(folder, recipe)
+    click.echo(create_workspace(folder, recipe), nl=False)
     click.echo(f"{folder} is ready. Edit params.yaml there, then run `rlvr run` or `dvc repro`.")
 
 
