@@ -5,7 +5,6 @@ from pathlib import Path
 from rlvr.flows.context import opened
 from rlvr.flows.definition import stage_flow
 from rlvr.flows.terminal import say
-from rlvr.stages.artifacts.atomic import replacing
 from rlvr.stages.policy.tokenizer import load_tokenizer
 from rlvr.stages.prepare import stage
 
@@ -13,14 +12,13 @@ from rlvr.stages.prepare import stage
 @stage_flow
 def prepare(workspace: Path) -> None:
     """Read, check and tokenise the problems."""
-    with opened(workspace) as run, replacing(run.workspace.problems) as folder:
-        folder.mkdir()
+    with opened(workspace) as run:
         lines = stage.prepare(
             run.params.data,
             load_tokenizer(run.workspace.base_model),
             run.verifier.check_problems,
             run.workspace.user_files,
-            folder,
+            run.workspace.problems,
             needs_gold=run.params.verify.is_built_in,
         )
     for line in lines:

@@ -169,3 +169,11 @@ def test_a_wholly_masked_batch_warns_and_takes_no_step(new_workspace, capsys):
     train_here(workspace)
     assert "Every sample is masked" in capsys.readouterr().out
     assert curves(workspace)[0]["steps"] == 0
+
+
+def test_prepare_names_the_file_that_lists_what_it_left_out(new_workspace, capsys):
+    workspace = new_workspace()
+    (workspace / "problems.jsonl").write_text(2 * (workspace / "problems.jsonl").read_text())
+    prepare(workspace)
+    assert "is listed in problems/left_out.jsonl." in capsys.readouterr().out
+    assert (workspace / "artifacts/problems/left_out.jsonl").read_text().count("duplicate") == 24
