@@ -1,4 +1,4 @@
-"""Where a workspace's `rlvr serve` listens, for the runs that share its server and link to it."""
+"""Where a workspace's servers listen, for the runs that share them and link to them."""
 
 import fcntl
 import json
@@ -8,30 +8,45 @@ from pathlib import Path
 
 from rlvr.stages.artifacts.atomic import write_text
 
-RECORD = "serving.json"
 PREFECT_PORT, MLFLOW_PORT = 4200, 5000
 
 
+def serve_record(state: Path) -> Path:
+    return state / "serving.json"
+
+
+def dvc_record(state: Path, pid: int) -> Path:
+    """Of the Prefect server that the stages of that DVC process share."""
+    return state / f"serving-dvc-{pid}.json"
+
+
+def users_lock(state: Path) -> Path:
+    return state / "prefect-users.lock"
+
+
 @contextmanager
-def announced(state: Path, addresses: dict[str, str]) -> Iterator[None]:
-    """The record is live while it is locked, so one that a kill left behind misleads no one."""
-    write_text(state / RECORD, json.dumps(addresses))
-    with (state / RECORD).open() as record:
-        fcntl.flock(record, fcntl.LOCK_EX)
-        yield
+def announced(record: Path, addresses: dict[str, str]) -> Iterator[int]:
+    """The record is live while it is locked, so one that a kill left behind misleads no one.
+
+    A process that inherits the descriptor keeps it live beyond the block.
+    """
+    write_text(record, json.dumps(addresses))
+    with record.open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield file.fileno()
 
 
-def live_addresses(state: Path) -> dict[str, str]:
-    with suppress(FileNotFoundError), (state / RECORD).open() as record:
+def live_addresses(record: Path) -> dict[str, str]:
+    with suppress(FileNotFoundError), record.open() as file:
         try:
-            fcntl.flock(record, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
-            return dict(json.load(record))
+            return dict(json.load(file))
     return {}
 
 
 def mlflow_address(state: Path) -> str:
     """Where MLflow's UI is, or was last, or else will be by default."""
     with suppress(OSError, ValueError, KeyError):
-        return str(json.loads((state / RECORD).read_text())["mlflow"])
+        return str(json.loads(serve_record(state).read_text())["mlflow"])
     return f"http://127.0.0.1:{MLFLOW_PORT}"

@@ -19,6 +19,7 @@ from rlvr.flows.terminal import warn
 from rlvr.flows.workspace import Workspace
 from rlvr.stages.artifacts.atomic import read_json, write_text
 from rlvr.stages.artifacts.fingerprint import digest
+from rlvr.stages.artifacts.folders import make_folder
 from rlvr.stages.params.load import flatten
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ def connect(state: Path) -> tuple["MlflowClient", str]:
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "10")
     from mlflow import MlflowClient
 
-    state.mkdir(parents=True, exist_ok=True)
+    make_folder(state)
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "rlvr")
     uri = tracking_uri(state)
     with (state / "mlflow.lock").open("w") as lock:

@@ -10,7 +10,8 @@ import click
 
 from rlvr.flows.collector import collect_less
 from rlvr.flows.environment import set_defaults
-from rlvr.stages.errors import UserError
+from rlvr.flows.faults import explain
+from rlvr.flows.lifetime import end_with_dvc
 
 COMMANDS = {
     "init": "workspace",
@@ -73,8 +74,9 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     try:
+        end_with_dvc()
         rlvr(prog_name="rlvr")
-    except UserError as error:
-        if os.environ.get("RLVR_TRACEBACK"):
+    except Exception as error:
+        if os.environ.get("RLVR_TRACEBACK") or not (message := explain(error)):
             raise
-        sys.exit(f"error: {error}")
+        sys.exit(f"error: {message}")

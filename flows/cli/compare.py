@@ -1,8 +1,8 @@
 """`rlvr compare`."""
 
-from pathlib import Path
-
 import click
+
+from rlvr.flows.cli.running import writable_workspace
 
 
 @click.command()
@@ -28,7 +28,7 @@ def compare(variants: tuple[str, ...], seeds: int, settings: tuple[str, ...]) ->
     from rlvr.stages.compare.variants import read_variants
     from rlvr.stages.params.load import read_yaml
 
-    root = Path.cwd()
+    root = writable_workspace()
     read_variants(variants, read_yaml(root / "params.yaml"), settings)  # before a server starts
     with prefect_server(root / ".rlvr"), prefect_client():
         from rlvr.flows.compare.flow import compare

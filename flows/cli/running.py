@@ -5,8 +5,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rlvr.flows.faults import writing_fault
+from rlvr.stages.artifacts.folders import pin_root
+from rlvr.stages.errors import UserError
+
 if TYPE_CHECKING:
     from rlvr.flows.context import Run
+
+
+def writable_workspace() -> Path:
+    """The current folder, which from now on has to stay where it is."""
+    root = Path.cwd()
+    if (root / "params.yaml").exists() and (fault := writing_fault(root)):
+        raise UserError(fault)
+    pin_root(root)
+    return root
 
 
 @contextmanager
@@ -15,5 +28,6 @@ def running() -> Iterator["Run"]:
     from rlvr.flows.context import opened
     from rlvr.flows.prefect_server import prefect_client, prefect_server
 
-    with opened(Path.cwd()) as run, prefect_server(run.workspace.state), prefect_client():
+    root = writable_workspace()
+    with opened(root) as run, prefect_server(run.workspace.state), prefect_client():
         yield run

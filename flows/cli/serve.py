@@ -1,10 +1,10 @@
 """`rlvr serve`."""
 
 from contextlib import suppress
-from pathlib import Path
 
 import click
 
+from rlvr.flows.cli.running import writable_workspace
 from rlvr.flows.serving import MLFLOW_PORT, PREFECT_PORT
 
 PORT = click.IntRange(0, 65535)
@@ -25,4 +25,4 @@ def serve(host: str, port: int, mlflow_port: int, cron: str | None, promote: boo
     from rlvr.flows.serve.servers import serve_workspace
 
     with suppress(KeyboardInterrupt):  # the way to end it
-        serve_workspace(Path.cwd(), host, port, mlflow_port, cron, promote)
+        serve_workspace(writable_workspace(), host, port, mlflow_port, cron, promote)

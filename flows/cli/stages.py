@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rlvr.flows.cli.running import running
+from rlvr.flows.cli.running import running, writable_workspace
 
 if TYPE_CHECKING:
     from rlvr.flows.context import Run
@@ -30,7 +30,7 @@ def stamp() -> None:
     from rlvr.stages.artifacts.atomic import write_json
     from rlvr.stages.params.cautions import cautions
 
-    workspace = Workspace(Path.cwd())
+    workspace = Workspace(writable_workspace())
     for caution in cautions(workspace.params):
         warn(caution)
     write_json(workspace.stamps_file, workspace.stamps)

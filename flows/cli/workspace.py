@@ -5,6 +5,8 @@ from pathlib import Path
 
 import click
 
+from rlvr.flows.cli.running import writable_workspace
+
 
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path), default=".")
@@ -23,7 +25,7 @@ def run(arguments: tuple[str, ...]) -> None:
     """Run `dvc repro ARGUMENTS` with one Prefect server for all stages."""
     from rlvr.flows.pipeline import reproduce
 
-    sys.exit(reproduce(Path.cwd(), arguments))
+    sys.exit(reproduce(writable_workspace(), arguments))
 
 
 @click.command()
@@ -41,7 +43,7 @@ def promote() -> None:
     """Make the trained policy the next run's starting model."""
     from rlvr.flows.upkeep import promote_policy
 
-    promote_policy(Path.cwd())
+    promote_policy(writable_workspace())
 
 
 @click.command()

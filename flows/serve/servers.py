@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rlvr.flows.prefect_server import OWN_SERVER, prefect_client, prefect_server
 from rlvr.flows.serve.mlflow_ui import mlflow_ui
-from rlvr.flows.serving import announced
+from rlvr.flows.serving import announced, serve_record
 from rlvr.flows.terminal import say, warn
 from rlvr.flows.tracking import tracking_server, without_login
 from rlvr.stages.errors import UserError
@@ -76,7 +76,7 @@ def _servers(
         stack.enter_context(prefect_server(state, public))
         if public:
             addresses |= {"api": os.environ["PREFECT_API_URL"], "log": os.environ[OWN_SERVER]}
-        stack.enter_context(announced(state, addresses))
+        stack.enter_context(announced(serve_record(state), addresses))
         if not named_mlflow:
             stack.enter_context(mlflow_ui(state, host, ports[-1], mlflow))
         stack.enter_context(prefect_client())

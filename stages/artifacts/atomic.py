@@ -9,16 +9,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from rlvr.stages.artifacts.folders import make_folder
 from rlvr.stages.errors import UserError
 
 FORMAT = 1
 """The version of everything stored. Raising it needs a migration from every earlier one."""
+FULL_DISK_REMEDY = (
+    "Free some space and run the same command again; everything written before is whole."
+)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary name for a file or a folder, which becomes `path` on success."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     partial = path.with_name(f".{path.name}.partial")
     remove(partial)
     try:
@@ -32,8 +36,7 @@ def replacing(path: Path) -> Iterator[Path]:
     except Exception as error:
         if _disk_is_full(error):
             raise UserError(
-                f"The disk is full: {path} could not be written. Free some space and run the "
-                "same command again; everything written before is whole."
+                f"The disk is full: {path} could not be written. {FULL_DISK_REMEDY}"
             ) from error
         raise
     finally:

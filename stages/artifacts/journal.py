@@ -16,6 +16,7 @@ from pathlib import Path
 
 from rlvr.stages.artifacts.atomic import remove
 from rlvr.stages.artifacts.checkpoints import checkpoint_fault
+from rlvr.stages.artifacts.folders import make_folder
 from rlvr.stages.artifacts.layout import IterationFiles
 from rlvr.stages.artifacts.tables import read_table
 from rlvr.stages.errors import UserError
@@ -105,14 +106,14 @@ class Journal:
         for entry in sorted(self.folder.glob("*/[0-9]*"), key=_position, reverse=True):
             by_draw = entry.parent.name in ("rollouts", "rewards")
             if _position(entry) >= (iteration, draw * by_draw):
-                (place / entry.parent.name).mkdir(parents=True, exist_ok=True)
+                make_folder(place / entry.parent.name)
                 entry.rename(place / entry.relative_to(self.folder))
         return place
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The kernel releases the lock however the holder dies, so none is ever stale."""
-        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(self.folder.parent)
         with self.folder.with_suffix(".lock").open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,0 +1,61 @@
+"""A small process that stops DVC and its stage when the command that started them ends.
+
+It waits on a pipe, which closes however that command ends, SIGKILL included.
+"""
+
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import psutil
+
+from rlvr.flows.lifetime import GRACE_SECONDS, is_alive, runs
+
+STARTING_CPU_SECONDS = 0.5
+
+
+@contextmanager
+def guarded(dvc: int) -> Iterator[None]:
+    """By the end of the block, the process with that id and all that it started have ended."""
+    command = [sys.executable, "-P", "-m", __name__, str(dvc)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as guard:
+        try:
+            yield
+        finally:
+            guard.communicate()
+
+
+def _stop(dvc: psutil.Process) -> None:
+    """Stop the stage, and let DVC end by itself: a signal can catch it rewriting dvc.lock."""
+    family, told = {dvc}, set[psutil.Process]()
+    deadline = time.monotonic() + GRACE_SECONDS
+    # More than one look: DVC may be about to start a stage, and then ignores the interrupt.
+    while is_alive(dvc) and time.monotonic() < deadline:
+        with suppress(psutil.Error):
+            family.update(dvc.children(recursive=True))
+        for process in ({each for each in family if runs(each, "rlvr")} or {dvc}) - told:
+            told.add(process)
+            _interrupt(process, is_stage=process != dvc)
+        time.sleep(0.1)
+    while any(map(is_alive, family)) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    for survivor in filter(is_alive, family):
+        with suppress(psutil.Error):
+            survivor.kill()
+
+
+def _interrupt(process: psutil.Process, is_stage: bool) -> None:
+    """A stage ignores a second SIGINT, but one that has no handler yet would print a traceback."""
+    with suppress(psutil.Error):
+        starting = is_stage and sum(process.cpu_times()[:2]) < STARTING_CPU_SECONDS
+        process.send_signal(signal.SIGTERM if starting else signal.SIGINT)
+
+
+if __name__ == "__main__":
+    with suppress(psutil.NoSuchProcess):
+        watched = psutil.Process(int(sys.argv[1]))
+        sys.stdin.read()
+        _stop(watched)

@@ -1,0 +1,58 @@
+"""Tying a stage and its server to the DVC process that runs them, however that ends."""
+
+import os
+import signal
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from rlvr.stages.errors import UserError
+
+GRACE_SECONDS = 15
+"""How long a process that was told to stop has to clean up."""
+
+
+def dvc_above() -> psutil.Process | None:
+    """The DVC command of which this process is a stage. DVC's Python API has none."""
+    if "DVC_STAGE" not in os.environ:
+        return None
+    return next((each for each in psutil.Process().parents() if runs(each, "dvc")), None)
+
+
+def end_with_dvc() -> None:
+    """A stage that outlived DVC would block the next run, and nothing would record its result."""
+    if dvc := dvc_above():
+        threading.Thread(target=_stop_after, args=[dvc], daemon=True).start()
+    elif "DVC_STAGE" in os.environ and os.getppid() == 1 and os.getpgid(1) != os.getpgrp():
+        raise UserError("DVC ended while this stage was starting.")
+
+
+def runs(process: psutil.Process, program: str) -> bool:
+    """Whether it is `program`, `python .../program` or `python -P -m program`."""
+    with suppress(psutil.Error):
+        words = process.cmdline()[:4]
+        module = words[words.index("-m") + 1 :][:1] if "-m" in words else []
+        return program in [Path(word).name for word in words[:2]] + module
+    return False
+
+
+def is_alive(process: psutil.Process) -> bool:
+    """One that has ended is dead, although its parent may not have collected it yet."""
+    with suppress(psutil.NoSuchProcess):
+        return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+    return False
+
+
+def await_end(process: psutil.Process) -> None:
+    while is_alive(process):
+        time.sleep(0.2)
+
+
+def _stop_after(process: psutil.Process) -> None:
+    await_end(process)
+    os.kill(os.getpid(), signal.SIGINT)
+    time.sleep(GRACE_SECONDS)
+    os._exit(1)
