@@ -1,4 +1,4 @@
-"""Defaults for the libraries underneath: no usage reports, and no chatter in the terminal."""
+"""Defaults for the libraries underneath: no usage reports, no chatter, no proxy on loopback."""
 
 import os
 
@@ -24,9 +24,21 @@ QUIET = {
     "VLLM_LOGGING_LEVEL": "ERROR",
 }
 FAST = {"THP_MEM_ALLOC_ENABLE": "1"}  # huge pages: gradients are allocated anew at every step
+PROXIES = {"all_proxy", "http_proxy", "https_proxy", "socks_proxy", "ws_proxy"}
+LOOPBACK = ["127.0.0.1", "localhost", "::1"]
 
 
 def set_defaults() -> None:
     """Call before importing those libraries. What the user has set is kept."""
     for name, value in (NO_TELEMETRY | QUIET | FAST).items():
         os.environ.setdefault(name, value)
+    _bypass_proxy_on_loopback()
+
+
+def _bypass_proxy_on_loopback() -> None:
+    """A proxy cannot reach rlvr's own servers. Libraries differ in which spelling they read."""
+    if not any(name.lower() in PROXIES and value for name, value in os.environ.items()):
+        return
+    listed = ",".join(os.environ.get(name, "") for name in ("no_proxy", "NO_PROXY"))
+    hosts = dict.fromkeys(filter(None, [*map(str.strip, listed.split(",")), *LOOPBACK]))
+    os.environ["no_proxy"] = os.environ["NO_PROXY"] = "*" if "*" in hosts else ",".join(hosts)
