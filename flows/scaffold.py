@@ -6,13 +6,16 @@ import tempfile
 from itertools import takewhile
 from pathlib import Path
 
+from rlvr.stages.artifacts.atomic import copy, write_text
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.load import edit_params, read_yaml
 
 TEMPLATES = Path(__file__).parent / "templates"
 GENERATED = (".rlvr", "artifacts", "comparisons", "dvc_plots", "models")
+KEPT = [f"!/{name}" for name in ("dvc.lock", "metrics.json", "stamps.json")]
+"""A run's record in git. DVC refuses a lock file that is ignored, as by a global `*.lock`."""
 IGNORED = {
-    ".gitignore": [f"/{name}/" for name in GENERATED] + ["__pycache__/"],
+    ".gitignore": [f"/{name}/" for name in GENERATED] + ["__pycache__/", *KEPT],
     ".dvcignore": ["/.rlvr/"],
     ".dvc/.gitignore": ["/config.local", "/tmp", "/cache"],
 }
@@ -31,8 +34,8 @@ def create_workspace(folder: Path, recipe: str | None = None) -> str:
             raise UserError(f"{folder / name} exists already, and is left as it is.")
     notes, settings = _settings(recipe)
     (folder / ".dvc").mkdir(parents=True, exist_ok=True)
-    (folder / "params.yaml").write_text(notes + settings, encoding="utf-8")
-    shutil.copyfile(TEMPLATES / "pipeline.yaml", folder / "dvc.yaml")
+    write_text(folder / "params.yaml", notes + settings)
+    copy(TEMPLATES / "pipeline.yaml", folder / "dvc.yaml")
     if not (folder / ".dvc" / "config").exists():
         (folder / ".dvc" / "config").write_text(DVC_CONFIG)
     for name, patterns in IGNORED.items():
@@ -42,10 +45,13 @@ def create_workspace(folder: Path, recipe: str | None = None) -> str:
 
 
 def ensure_repository(folder: Path) -> None:
-    """DVC needs a git repository of the folder's own, and a source archive has none."""
+    """DVC needs a git repository of the folder's own, and has to be able to track its lock file."""
     if not (folder / ".git").exists():
         names = ["params.yaml", "dvc.yaml", ".dvc/config", *IGNORED]
         _commit(folder, [name for name in names if (folder / name).exists()])
+    check = ["git", "check-ignore", "--quiet", "--no-index", "dvc.lock"]
+    if subprocess.run(check, cwd=folder).returncode == 0:
+        _add_lines(folder / ".gitignore", KEPT)
 
 
 def recipes() -> dict[str, Path]:
