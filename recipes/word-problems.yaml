@@ -26,7 +26,7 @@ verify:
 update:
   learning_rate: 1.0e-5
 train:
-  iterations: 80
+  iterations: 60
   checkpoint_every: 20
 evaluate:
   temperature: 0.0
