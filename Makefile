@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PINS := pyproject.toml constraints.txt scripts/build_env.py
+# A file goes to one worker, whole, so that its tests share their set-up.
+WORKERS ?= 2
+PYTEST := pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder --durations 10
 
 .PHONY: run env test test-slow test-vllm lint pins
 
@@ -9,14 +12,17 @@ run: env
 
 env: .venv/built
 
+# Tests start many processes, and each would compile its imports anew.
+test test-slow test-vllm: export PYTHONDONTWRITEBYTECODE :=
+
 test: env
-	$(BIN)/pytest -m "not slow and not vllm"
+	$(BIN)/$(PYTEST) -m "not slow and not vllm"
 
 test-slow: env
-	$(BIN)/pytest -m "slow and not vllm"
+	$(BIN)/$(PYTEST) -m "slow and not vllm"
 
 test-vllm: .venv-vllm/built
-	.venv-vllm/bin/pytest -m vllm tests/with_vllm
+	.venv-vllm/bin/$(PYTEST) -m vllm tests/with_vllm
 
 lint: env
 	$(BIN)/ruff check .

@@ -18,7 +18,7 @@ FILES = r"/runs/|/artifacts/"
 def main() -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
     from rlvr.flows.tracking import connect
-    from support.kills import STATEFUL, results, rlvr_train
+    from support.kills import STATEFUL, Moment, results, rlvr
     from support.tiny import save_tiny_model
     from support.workspaces import command, tiny_workspace
 
@@ -31,15 +31,16 @@ def main() -> None:
         connect(prepared / ".rlvr")
         unbroken = shutil.copytree(prepared, folder / "unbroken")
         operations = multiprocessing.RawValue("i")
-        assert rlvr_train(unbroken, FILES, occurrence=0, touched=operations) == 0
+        assert rlvr(unbroken, "train", kill_at=Moment(FILES, 0), touched=operations) == 0
         kills = identical = 0
         while kills < wanted:
             workspace = shutil.copytree(prepared, folder / "killed")
             # Half die at a file operation, half up to 0.3 s after one.
             operation, delay = rng.randint(1, operations.value), max(0.0, rng.uniform(-0.3, 0.3))
-            if rlvr_train(workspace, FILES, operation, delay) == -signal.SIGKILL:
+            if rlvr(workspace, "train", kill_at=Moment(FILES, operation, delay)) == -signal.SIGKILL:
                 kills += 1
-                identical += rlvr_train(workspace) == 0 and results(workspace) == results(unbroken)
+                finished = rlvr(workspace, "train") == 0
+                identical += finished and results(workspace) == results(unbroken)
             shutil.rmtree(workspace)
     print(f"{identical} of {kills} killed runs finished byte-identical to the unbroken one")
 

@@ -29,8 +29,11 @@ def create(venv):
         pinned_uv = re.search(r"^uv==\S+", PINS.read_text(), re.MULTILINE).group()
         subprocess.check_call([sys.executable, "-m", "venv", str(venv)])
         subprocess.check_call([python, "-m", "pip", "install", "-qq", pinned_uv])
-    # Without bytecode, importing transformers takes twice as long wherever Python may not write it.
-    install = [str(venv / "bin" / "uv"), "pip", "install", "--quiet", "--compile-bytecode"]
+    install = [str(venv / "bin" / "uv"), "pip", "install", "--quiet"]
+    # Without bytecode, every import of transformers takes twice as long. Where Python may write it,
+    # it compiles only what is used, which is far less than all.
+    if sys.dont_write_bytecode:
+        install.append("--compile-bytecode")
     for folder in os.environ.get("PIP_FIND_LINKS", "").split():
         install += ["--find-links", folder]
     return [*install, "--python", python]

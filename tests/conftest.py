@@ -1,3 +1,4 @@
+import fcntl
 import os
 import shutil
 
@@ -5,8 +6,11 @@ import pytest
 
 from rlvr.flows.environment import set_defaults
 
+pytest_plugins = ["support.skips"]
 set_defaults()
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each new process compiles its imports
 os.environ["OMP_NUM_THREADS"] = "1"  # tiny models only lose time to threads
+os.environ["PREFECT_SERVER_EPHEMERAL_ENABLED"] = "false"  # a test asks for one of the fixtures
 for name in ("PREFECT_API_URL", "PREFECT_HOME", "MLFLOW_TRACKING_URI", "DVC_ROOT"):
     os.environ.pop(name, None)  # tests never touch the servers of whoever runs them
 
@@ -23,6 +27,19 @@ def prefect(tmp_path_factory):
 
     with prefect_server(tmp_path_factory.mktemp("state")), prefect_client():
         yield os.environ["PREFECT_API_URL"]
+
+
+@pytest.fixture(scope="module")
+def plain_flows():
+    """Flows run as the functions that they are, for tests of what they compute and store.
+
+    Recording a tiny model's flows in Prefect takes several times as long as running them.
+    """
+    from prefect import Flow
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Flow, "__call__", lambda flow, *given, **named: flow.fn(*given, **named))
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -43,7 +60,7 @@ def _empty_mlflow_store(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def new_workspace(prefect, tiny_model_folder, _empty_mlflow_store, tmp_path_factory):
+def new_workspace(tiny_model_folder, _empty_mlflow_store, tmp_path_factory):
     """Makes a tiny workspace from settings such as {"train.iterations": 2}."""
     from support.workspaces import tiny_workspace
 
@@ -54,3 +71,22 @@ def new_workspace(prefect, tiny_model_folder, _empty_mlflow_store, tmp_path_fact
         return folder
 
     return make
+
+
+@pytest.fixture(scope="session")
+def first_run(tiny_model_folder, tmp_path_factory):
+    """The suite's one untroubled `dvc repro`, which all workers share. Tests change only copies."""
+    from support.first_run import FirstRun, run_first
+
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "first-run"
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            run_first(folder, tiny_model_folder)
+    return FirstRun.read(folder)
+
+
+@pytest.fixture
+def finished_workspace(first_run, tmp_path):
+    return shutil.copytree(first_run.workspace, tmp_path / "workspace")

@@ -92,7 +92,7 @@ def test_masked_samples_are_left_out_and_too_many_are_refused():
 
 
 @pytest.fixture(scope="module")
-def workspace(new_workspace):
+def workspace(prefect, new_workspace):
     from rlvr.flows.prepare import prepare
 
     folder = new_workspace()
@@ -151,7 +151,7 @@ def test_with_lora_the_same_samples_give_the_adapters_noise(workspace):
 
 
 @pytest.mark.slow
-def test_unprepared_problems_name_the_command_to_run(new_workspace):
+def test_unprepared_problems_name_the_command_to_run(prefect, new_workspace):
     from rlvr.flows.advise import advise
 
     with pytest.raises(UserError, match="dvc repro prepare"):

@@ -8,14 +8,15 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
+from rlvr.flows.lifetime import is_alive
 from rlvr.flows.prepare import prepare
 from rlvr.flows.train import train
 from rlvr.flows.workspace import Workspace
 from rlvr.stages.artifacts.samples import read_rollouts
-from support.kills import is_alive, survivors
+from support.processes import survivors
 from support.workspaces import configure, environment, train_here
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect", "plain_flows")]
 ENDLESS = {"train.iterations": 500, "train.patience": 500}
 
 

@@ -164,7 +164,9 @@ def test_more_workers_than_ray_has_room_for_are_refused(base, changes, message):
         started(2, base, changes)
 
 
-def test_a_run_at_a_clusters_address_publishes_what_one_worker_does(new_workspace):
+def test_a_run_at_a_clusters_address_publishes_what_one_worker_does(
+    prefect, plain_flows, new_workspace
+):
     import ray
 
     lora = {"model.lora.rank": 4}

@@ -13,6 +13,7 @@ from rlvr.stages.errors import UserError
 from rlvr.stages.update.trainer import Trainer
 from support.workspaces import contents, train_here
 
+pytestmark = pytest.mark.usefixtures("plain_flows")
 EVERY_TIME = {"train.iterations": 3, "train.checkpoint_every": 1, "train.keep_checkpoints": 1}
 
 

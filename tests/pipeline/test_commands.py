@@ -1,26 +1,21 @@
 """The command line, in processes of its own."""
 
-import re
+import shutil
 import sys
 
 import pytest
 
 from rlvr.flows.scaffold import create_workspace
 from rlvr.stages.errors import UserError
-from support.workspaces import command, tiny_workspace
-
-HEAVY = {
-    *("torch", "transformers", "prefect", "mlflow", "datasets"),
-    *("sympy", "sklearn", "vllm", "ray", "dvc"),
-}
+from support.first_run import ignoring_locks
+from support.workspaces import command, heavy_imports, tiny_workspace, without_imports
 
 
 def run_and_list_imports(folder, *words, **variables):
     """The result, without the import profile, and the heavy packages that were imported."""
     result = command(folder, "rlvr", *words, check=False, PYTHONPROFILEIMPORTTIME="1", **variables)
-    modules = re.findall(r"^import time:.*\| +(\w+)\.", result.stdout, re.MULTILINE)
-    result.stdout = re.sub(r"(?m)^import time:.*\n", "", result.stdout)
-    return result, HEAVY & set(modules)
+    imported, result.stdout = heavy_imports(result.stdout), without_imports(result.stdout)
+    return result, imported
 
 
 def test_help_lists_the_commands_and_imports_nothing_heavy(tmp_path):
@@ -47,27 +42,6 @@ def test_bad_settings_are_refused_before_anything_heavy_loads(
     assert message in result.stdout and "Traceback" not in result.stdout
 
 
-@pytest.mark.slow
-def test_each_stage_imports_only_what_it_uses(new_workspace):
-    workspace, model = new_workspace({"train.iterations": 1}), {"torch", "transformers", "sympy"}
-    allowed = {
-        "stamp": set(),
-        "prepare": {"prefect", "transformers", "datasets"},
-        "rollout": {"prefect", *model},
-        "verify": {"prefect", "sympy"},  # in the workers that grade
-        "advantage": {"prefect"},
-        "evaluate --policy base": {"prefect", *model},
-        "train": {"prefect", "mlflow", *model},
-        "evaluate": {"prefect", "mlflow", *model},
-        "report": {"prefect"},
-    }
-    for stage, libraries in allowed.items():
-        result, imported = run_and_list_imports(workspace, *stage.split())
-        assert result.returncode == 0, result.stdout
-        assert imported <= libraries, stage
-        assert ("torch" in imported) == ("torch" in libraries), stage
-
-
 def test_a_file_that_a_users_module_leaves_open_is_written_out_at_exit(tmp_path):
     (tmp_path / "mine.py").write_text("log = open('log', 'w')\ndef f(): log.write('kept')\n")
     script = (
@@ -92,3 +66,14 @@ def test_an_unknown_recipe_makes_no_folder(tmp_path):
     with pytest.raises(UserError, match=r"no recipe gms8k.*gsm8k"):
         create_workspace(tmp_path / "new", "gms8k")
     assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.slow
+def test_run_mends_a_source_archive_and_a_workspace_whose_lock_file_git_ignores(
+    tmp_path, tiny_model_folder
+):
+    workspace = tiny_workspace(tmp_path / "workspace", tiny_model_folder)
+    shutil.rmtree(workspace / ".git")
+    (workspace / ".gitignore").write_text("/.rlvr/\n/artifacts/\n")
+    command(workspace, "rlvr", "run", "stamp", **ignoring_locks(tmp_path))
+    assert "stamps.json" in (workspace / "dvc.lock").read_text()

@@ -1,13 +1,28 @@
 """The whole pipeline under real DVC."""
 
 import json
+import os
+import random
 import re
-import shutil
+import signal
+import subprocess
+import time
 
 import pytest
 
+from rlvr.flows.train import train
+from rlvr.stages.artifacts.samples import read_rollouts
 from rlvr.stages.params.load import read_yaml
-from support.workspaces import command, configure, contents
+from support.first_run import with_own_reward
+from support.processes import wait_for
+from support.workspaces import (
+    command,
+    configure,
+    contents,
+    environment,
+    heavy_imports,
+    without_imports,
+)
 
 pytestmark = pytest.mark.slow
 STAGES = [
@@ -27,26 +42,50 @@ def hashes(workspace):
     return {out["path"]: out["md5"] for stage in stages for out in stage["outs"]}
 
 
-@pytest.fixture(scope="module")
-def first(new_workspace):
-    """A bare `dvc repro`: no server, and a Prefect home that does not exist yet."""
-    workspace = new_workspace()
-    stages, output = repro(
-        workspace, PREFECT_API_URL=None, PREFECT_HOME=None, RLVR_PREFECT_LOG=None
-    )
-    return workspace, stages, output
-
-
 @pytest.fixture
-def workspace(first, tmp_path):
-    return shutil.copytree(first[0], tmp_path / "copy")
+def workspace(finished_workspace, prefect):
+    return finished_workspace
 
 
-def test_a_bare_repro_runs_every_stage_and_says_where_things_are(first):
-    _, stages, output = first
-    assert sorted(stages) == sorted(STAGES)
+def test_a_bare_repro_runs_every_stage_and_says_where_things_are(first_run):
+    output = without_imports(first_run.output)
+    assert sorted(re.findall(r"Running stage '(\w+)'", output)) == sorted(STAGES)
     assert "artifacts/policy" in output and "artifacts/report/index.html" in output
     assert not re.search(r"Traceback|INFO|WARNING|Warning|it/s", output)
+
+
+def test_a_bare_repro_has_one_prefect_server_which_ends_with_it(first_run):
+    assert (first_run.servers, first_run.survivors) == (1, [])
+    assert not list(first_run.workspace.glob(".rlvr/serving*"))
+
+
+def test_calls_to_its_own_server_pass_the_users_proxy_by(first_run):
+    assert not first_run.proxy_was_called
+
+
+def test_a_lock_file_that_git_is_told_to_ignore_everywhere_is_written_and_tracked(first_run):
+    assert "?? dvc.lock\n" in first_run.git_status
+
+
+def test_each_stage_imports_only_what_it_uses(first_run):
+    model = {"torch", "transformers", "sympy"}
+    allowed = {
+        "stamp": set(),
+        "prepare": {"prefect", "transformers", "datasets"},
+        "rollout": {"prefect", *model},
+        "verify": {"prefect", "sympy"},  # in the workers that grade
+        "advantage": {"prefect"},
+        "evaluate --policy base": {"prefect", *model},
+        "train": {"prefect", "mlflow", *model},
+        "evaluate": {"prefect", "mlflow", *model},
+        "report": {"prefect"},
+    }
+    _, *parts = re.split(r"(?m)^> rlvr (.*)$", first_run.output)
+    outputs = dict(zip(parts[::2], parts[1::2], strict=True))
+    for stage, libraries in allowed.items():
+        imported = heavy_imports(outputs[stage])
+        assert imported <= libraries, stage
+        assert ("torch" in imported) == ("torch" in libraries), stage
 
 
 def test_a_second_repro_runs_only_stamp(workspace):
@@ -72,15 +111,38 @@ def test_a_new_format_weight_keeps_the_rollouts(workspace):
     assert repro(workspace, "advantage")[0] == ["stamp", "verify", "advantage"]
 
 
-def test_one_seed_gives_the_same_hashes_anywhere_and_another_seed_others(first, new_workspace):
-    elsewhere, expected = new_workspace(), hashes(first[0])
-    command(elsewhere, "rlvr", "run")
-    assert hashes(elsewhere) == expected
-    configure(elsewhere, {"seed": 1})
-    repro(elsewhere, "train")
-    same = {path for path, md5 in hashes(elsewhere).items() if md5 == expected[path]}
-    assert "artifacts/problems" in same
-    assert not same & {"artifacts/policy", "artifacts/rollouts", "artifacts/pilot/rollouts.parquet"}
+def test_a_run_elsewhere_that_is_killed_in_every_stage_gives_the_same_hashes(
+    prefect, first_run, new_workspace
+):
+    workspace, rng, killed = with_own_reward(new_workspace()), random.Random(0), set()
+    while True:
+        with subprocess.Popen(
+            ["dvc", "repro"],
+            cwd=workspace,
+            env=environment(),
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        ) as dvc:
+            stage = next((s for s in dvc.stdout if s.startswith("> ") and s not in killed), None)
+            if stage is None:
+                break
+            killed.add(stage)
+            if "train" in stage:
+                wait_for(lambda: any(workspace.glob(".rlvr/runs/*/rollouts/0002.parquet")), dvc)
+            else:
+                time.sleep(rng.uniform(0, 0.2 if "stamp" in stage else 1.5))
+            os.killpg(dvc.pid, signal.SIGKILL)
+    assert dvc.returncode == 0 and len(killed) == len(STAGES)
+    assert hashes(workspace) == hashes(first_run.workspace)
+
+
+def test_another_seed_keeps_the_problems_and_draws_other_samples(first_run, workspace):
+    configure(workspace, {"seed": 1})
+    assert repro(workspace, "rollout")[0] == ["stamp", "rollout"]
+    pilot = "artifacts/pilot/rollouts.parquet"
+    ours, first = (read_rollouts(each / pilot)[0] for each in (workspace, first_run.workspace))
+    assert [each.token_ids for each in ours] != [each.token_ids for each in first]
 
 
 def test_an_emptied_lock_file_is_explained_and_nothing_is_trained_again(workspace):
@@ -103,5 +165,6 @@ def test_a_fresh_clone_pulls_everything_and_continues_the_run(workspace, tmp_pat
     assert repro(clone)[0] == ["stamp"]
     for place in (workspace, clone):
         configure(place, {"train.iterations": 4})
-        assert "resuming at 4\n" in repro(place, "train")[1]
+    assert "resuming at 4\n" in repro(clone, "train")[1]
+    train(workspace)
     assert contents(clone / "artifacts") == contents(workspace / "artifacts")

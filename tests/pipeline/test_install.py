@@ -1,6 +1,7 @@
 """Installing as users do, away from the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,44 +10,42 @@ from pathlib import Path
 import pytest
 
 from support.tiny import write_tiny_problems
-from support.workspaces import TINY, command, configure
+from support.workspaces import TINY, command, configure, contents
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
-needs_git = pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is no git checkout")
 
 
-def make_tiny(workspace, model):
-    shutil.copytree(model, workspace / "model")
-    write_tiny_problems(workspace / "problems.jsonl")
-    configure(workspace, TINY | {"train.iterations": 2})
-
-
-def install(venv, *packages):
+def install(*words):
     folders = os.environ.get("PIP_FIND_LINKS", "").split()
     links = [word for folder in folders for word in ("--find-links", folder)]
-    options = ["--python", venv, "--compile-bytecode", "-c", "constraints.txt", *links]
-    command(ROOT, "uv", "pip", "install", *options, *packages)
+    command(ROOT, "uv", "pip", "install", "-c", "constraints.txt", *links, *words)
 
 
 @pytest.fixture(scope="module")
-def venv(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("installed") / "venv"
-    command(ROOT, "uv", "venv", "--python", sys.executable, folder)
-    yield folder
-    shutil.rmtree(folder)
+def origin(tmp_path_factory):
+    """A repository of the source as it is now, committed or not."""
+    folder = tmp_path_factory.mktemp("origin")
+    git = ["git", "--git-dir", folder, "-c", "user.name=test", "-c", "user.email=test@localhost"]
+    command(ROOT, "git", "init", "--bare", folder)
+    command(ROOT, *git, "--work-tree", ROOT, "add", "--all")
+    command(ROOT, *git, "--work-tree", ROOT, "commit", "--message", "The source")
+    return folder
 
 
-@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=needs_git)])
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    command(ROOT, "uv", "build", "--out-dir", folder)  # through the sdist
+    return next(folder.glob("*.whl"))
+
+
 def test_an_installed_rlvr_runs_in_a_folder_with_a_space_and_its_own_flows(
-    prefect, venv, tiny_model_folder, tmp_path, source
+    prefect, wheel, tiny_model_folder, tmp_path
 ):
-    package = f"git+{ROOT.as_uri()}"
-    if source == "wheel":
-        command(ROOT, "uv", "build", "--out-dir", tmp_path)  # through the sdist
-        (package,) = tmp_path.glob("*.whl")
-    install(venv, "--reinstall-package", "rlvr", package)
-    workspace = tmp_path / "my experiments"
+    venv, workspace = tmp_path / "venv", tmp_path / "my experiments"
+    command(ROOT, "uv", "venv", "--python", sys.executable, venv)
+    install("--python", venv, wheel)
     for name in ("flows", "stages"):
         (workspace / name).mkdir(parents=True)
         (workspace / name / "__init__.py").write_text("raise SystemExit('the wrong package')")
@@ -55,20 +54,36 @@ def test_an_installed_rlvr_runs_in_a_folder_with_a_space_and_its_own_flows(
     assert where.stdout.startswith(str(venv))
     command(tmp_path, "rlvr", "init", "recipe", "--recipe", "lora", **clean)
     command(tmp_path, "rlvr", "init", workspace, **clean)
-    make_tiny(workspace, tiny_model_folder)
-    command(workspace, "dvc", "repro", **clean)
+    shutil.copytree(tiny_model_folder, workspace / "model")
+    write_tiny_problems(workspace / "problems.jsonl")
+    configure(workspace, TINY | {"train.iterations": 1})
+    command(workspace, "rlvr", "run", **clean)
     assert (workspace / "artifacts/report/index.html").exists()
+    shutil.rmtree(venv)
 
 
-@needs_git
-def test_make_run_works_from_a_source_archive(prefect, tiny_model_folder, tmp_path):
-    command(ROOT, "git", "archive", "--prefix", "rlvr/", "--output", tmp_path / "rlvr.tar", "HEAD")
-    command(tmp_path, "tar", "xf", "rlvr.tar")
-    source = tmp_path / "rlvr"
-    make_tiny(source, tiny_model_folder)
-    command(source, "make", "run", f"PYTHON={sys.executable}", PATH=os.defpath, PYTHONPATH=None)
-    assert (source / "artifacts/report/index.html").exists()
-    shutil.rmtree(source / ".venv")
+def test_an_install_from_git_has_the_wheels_files(origin, wheel, tmp_path):
+    for name, package in {"git": f"git+{origin.as_uri()}", "wheel": wheel}.items():
+        install("--python", sys.executable, "--no-deps", "--target", tmp_path / name, package)
+    assert contents(tmp_path / "git/rlvr") == contents(tmp_path / "wheel/rlvr") != {}
+
+
+def test_make_run_in_a_clone_leaves_only_what_the_readme_says_to_commit(
+    prefect, origin, first_run, tmp_path
+):
+    clone = tmp_path / "clone"
+    command(tmp_path, "git", "clone", origin, clone)
+    for name in ("model", ".dvc/cache"):  # DVC's run cache spares most of the stages
+        shutil.copytree(first_run.workspace / name, clone / name)
+    for name in ("params.yaml", "problems.jsonl", "own.py"):
+        shutil.copy(first_run.workspace / name, clone)
+    before = set(command(clone, "git", "status", "--short").stdout.splitlines())
+    command(clone, "make", "run", f"PYTHON={sys.executable}", PATH=os.defpath, PYTHONPATH=None)
+    assert (clone / "artifacts/report/index.html").exists()
+    changes = set(command(clone, "git", "status", "--short").stdout.splitlines()) - before
+    (advice,) = re.findall(r"`git add (.*?)`", (ROOT / "README.md").read_text())
+    assert {line[3:] for line in changes} == set(advice.split())
+    shutil.rmtree(clone / ".venv")
 
 
 @pytest.mark.parametrize("platform", ["aarch64-apple-darwin", "x86_64-manylinux_2_35"])

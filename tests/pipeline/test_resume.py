@@ -26,15 +26,11 @@ from rlvr.flows.workspace import Workspace
 from rlvr.stages.artifacts.samples import read_rollouts, write_rollouts
 from rlvr.stages.errors import UserError
 from rlvr.stages.worker.local import Worker
+from support import kills
 from support.workspaces import configure, contents, train_here
 
-STATEFUL = {
-    "train.iterations": 4,
-    "update.warmup_iterations": 3,
-    "update.kl": 0.05,
-    "update.minibatches": 2,
-    "advantage.hadw.anchor": "kalman",
-}
+pytestmark = pytest.mark.usefixtures("plain_flows")
+STATEFUL = kills.STATEFUL | {"train.iterations": 4}
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ ARCHIVES = Path(__file__).parent / "stored"
 
 
 @pytest.fixture(params=sorted(ARCHIVES.glob("*.tar.xz")), ids=lambda path: path.name)
-def workspace(request, prefect, tmp_path):
+def workspace(request, plain_flows, tmp_path):
     with tarfile.open(request.param) as archive:
         archive.extractall(tmp_path, filter="data")
     return tmp_path

@@ -1,4 +1,4 @@
-"""The flows in one process, on a real Prefect server and a tiny model."""
+"""The flows in one process, on a tiny model."""
 
 import csv
 import shutil
@@ -18,6 +18,7 @@ from rlvr.stages.errors import UserError
 from rlvr.stages.worker.local import Worker
 from support.workspaces import configure, contents, train_here
 
+pytestmark = pytest.mark.usefixtures("plain_flows")
 LOGGED = {
     *("reward", "accuracy", "length", "truncated", "signal", "anchor", "entropy", "kl"),
     *("clip_share", "grad_norm", "mismatch", "tokens_computed", "reward_task"),
@@ -87,18 +88,6 @@ def test_metric_names_that_mlflow_refuses_are_logged_under_distinct_safe_ones(tr
     for index, name in enumerate(names):
         client.log_metric(run, safe_name(name), index)
     assert len(client.get_run(run).data.metrics) == len(names)
-
-
-def test_every_iteration_runs_the_four_flows_under_train(trained):
-    from prefect.client.orchestration import get_client
-    from prefect.client.schemas.filters import FlowRunFilter
-
-    names = [f"{stage} 8" for stage in ("rollout", "verify", "advantage", "update")]
-    with get_client(sync_client=True) as client:
-        runs = client.read_flow_runs(flow_run_filter=FlowRunFilter(name={"any_": names}))
-    ours = [run for run in runs if run.parameters["workspace"] == str(trained)]
-    assert sorted(run.name for run in ours) == sorted(names)
-    assert all(run.state.is_completed() and run.parent_task_run_id for run in ours)
 
 
 def test_train_adopts_the_pilot_and_never_samples_it_again(new_workspace, monkeypatch, capsys):

@@ -11,7 +11,7 @@ from support.workspaces import train_here
 
 @pytest.mark.slow
 def test_training_goes_on_while_mlflow_is_down_and_mlflow_catches_up(
-    new_workspace, monkeypatch, capsys
+    plain_flows, new_workspace, monkeypatch, capsys
 ):
     workspace = new_workspace()
     state = workspace / ".rlvr"

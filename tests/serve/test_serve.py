@@ -15,10 +15,10 @@ import pytest
 
 from rlvr.flows.serve.servers import explain_access
 from rlvr.stages.params.load import load_params, read_yaml
+from support.processes import processes_in
 from support.tiny import write_tiny_problems
-from support.workspaces import command, environment
+from support.workspaces import OWN_SERVER, command, environment
 
-OWN = {"PREFECT_API_URL": None, "PREFECT_HOME": None, "RLVR_PREFECT_LOG": None}
 EVERY_TEN_SECONDS = "* * * * * */10"
 STAGE = """
 import os, pathlib, sys
@@ -46,14 +46,6 @@ def eventually(find, seconds=400):
 
 def post(url, **body):
     return httpx.post(url, json=body, trust_env=False, timeout=60).raise_for_status().json()
-
-
-def processes_in(folder):
-    found = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            found += [process] * process.cwd().startswith(str(folder))
-    return found
 
 
 class Serve:
@@ -101,7 +93,7 @@ def stage(workspace):
     """A process that runs flows as a stage of `dvc repro` does, one whenever it is asked."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     words = [sys.executable, "-c", STAGE]
-    with subprocess.Popen(words, cwd=workspace, env=environment(**OWN), **pipes) as process:
+    with subprocess.Popen(words, cwd=workspace, env=environment(**OWN_SERVER), **pipes) as process:
 
         def step(iteration):
             print(iteration, file=process.stdin, flush=True)
@@ -114,7 +106,7 @@ def stage(workspace):
 @pytest.mark.slow
 def test_a_schedule_survives_a_kill_trains_idles_and_promotes_on_new_data(new_workspace):
     workspace = new_workspace({"train.iterations": 2})
-    with serving(workspace, "--cron", EVERY_TEN_SECONDS, "--promote", **OWN) as serve:
+    with serving(workspace, "--cron", EVERY_TEN_SECONDS, "--promote", **OWN_SERVER) as serve:
         eventually(lambda: "> rlvr prepare" in serve.output)
         children = psutil.Process(serve.process.pid).children()
         (flow,) = [each for each in children if "--multiprocessing-fork" in each.cmdline()]
@@ -153,7 +145,10 @@ def test_serve_can_start_and_be_killed_in_mid_run(new_workspace):
     workspace = new_workspace()
     with stage(workspace) as earlier:
         private = earlier(1)
-        with serving(workspace, "--cron", "0 0 1 1 *", **OWN) as serve, stage(workspace) as later:
+        with (
+            serving(workspace, "--cron", "0 0 1 1 *", **OWN_SERVER) as serve,
+            stage(workspace) as later,
+        ):
             assert earlier(2) == private
             shared = later(3)
             assert shared in (workspace / ".rlvr" / "serving.json").read_text()
@@ -172,7 +167,10 @@ def test_serve_can_start_and_be_killed_in_mid_run(new_workspace):
             assert later(4) == shared
     eventually(lambda: not processes_in(workspace), seconds=30)
 
-    with closed_port() as mlflow, serving(workspace, MLFLOW_TRACKING_URI=mlflow, **OWN) as serve:
+    with (
+        closed_port() as mlflow,
+        serving(workspace, MLFLOW_TRACKING_URI=mlflow, **OWN_SERVER) as serve,
+    ):
         assert len(serve.runs("step", "Completed")) == 4
         assert serve.runs("lost", "Crashed")
         deployments = post(f"{serve.prefect}/api/deployments/filter")
@@ -208,7 +206,9 @@ def test_a_taken_port_and_a_bad_schedule_are_explained(new_workspace):
             "--cron=nightly": "is not a cron expression",
         }
         for option, message in mistakes.items():
-            result = command(workspace, "rlvr", "serve", "--port=0", option, check=False, **OWN)
+            result = command(
+                workspace, "rlvr", "serve", "--port=0", option, check=False, **OWN_SERVER
+            )
             assert (result.returncode, result.stdout.count("\n")) == (1, 1), result.stdout
             assert message in result.stdout
 

@@ -1,4 +1,4 @@
-"""`rlvr train` in a process that is killed with SIGKILL at a chosen moment."""
+"""An `rlvr` command in a process that can be killed with SIGKILL at a chosen moment."""
 
 import multiprocessing
 import os
@@ -6,9 +6,7 @@ import re
 import signal
 import sys
 import threading
-import time
-
-import psutil
+from typing import NamedTuple
 
 from support.workspaces import contents
 
@@ -23,24 +21,31 @@ STATEFUL = {
 FILE_EVENTS = {"open", "os.mkdir", "os.rename", "os.remove", "shutil.copyfile", "shutil.rmtree"}
 
 
-def rlvr_train(workspace, pattern=None, occurrence=1, delay=0.0, touched=None):
+class Moment(NamedTuple):
+    """`delay` seconds after a path that matches the pattern is touched for the nth time."""
+
+    pattern: str
+    occurrence: int = 1
+    delay: float = 0.0
+
+
+def rlvr(workspace, *words, kill_at=None, touched=None):
     """Run the command and return its exit status.
 
-    With a pattern, it dies `delay` seconds after it touches a matching path for the nth time.
-    `touched` is a shared integer that counts those times.
+    `touched` is a shared integer that counts the times that the moment's pattern matched.
     Processes fork from one that has only done the imports, which saves each ten seconds.
     """
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["support.preload"])
     touched = context.RawValue("i") if touched is None else touched
-    arguments = (workspace, dict(os.environ), pattern, occurrence, delay, touched)
+    arguments = (workspace, words, dict(os.environ), kill_at, touched)
     process = context.Process(target=_main, args=arguments)
     process.start()
     process.join()
     return process.exitcode
 
 
-def _main(workspace, environment, pattern, occurrence, delay, touched):
+def _main(workspace, words, environment, moment, touched):
     from rlvr.flows.cli import main
 
     os.environ.update(environment)
@@ -50,14 +55,14 @@ def _main(workspace, environment, pattern, occurrence, delay, touched):
         os.kill(os.getpid(), signal.SIGKILL)
 
     def watch(event, arguments):
-        if event in FILE_EVENTS and re.search(pattern, str(arguments[0])):
+        if event in FILE_EVENTS and re.search(moment.pattern, str(arguments[0])):
             touched.value += 1
-            if touched.value == occurrence:
-                threading.Timer(delay, die).start() if delay else die()
+            if touched.value == moment.occurrence:
+                threading.Timer(moment.delay, die).start() if moment.delay else die()
 
-    if pattern:
+    if moment:
         sys.addaudithook(watch)
-    sys.argv = ["rlvr", "train"]
+    sys.argv = ["rlvr", *map(str, words)]
     main()
 
 
@@ -66,27 +71,3 @@ def results(workspace):
     files = contents(workspace / "artifacts")
     assert {"policy/model.safetensors", "advantages/0001.parquet"} <= files.keys()
     return files
-
-
-def wait_for(condition, process):
-    while not condition():
-        assert process.poll() is None, "the process ended first"
-        time.sleep(0.02)
-
-
-def survivors(processes, seconds=20):
-    """Those still running after a grace period. They are then killed, so that none leaks."""
-    deadline = time.monotonic() + seconds
-    while (alive := [each for each in processes if is_alive(each)]) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    commands = [each.cmdline() for each in alive]
-    for each in alive:
-        each.kill()
-    return commands
-
-
-def is_alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

@@ -1,6 +1,7 @@
 """Tiny workspaces, and ways to run them in this process or as a user would."""
 
 import os
+import re
 import shutil
 import subprocess
 import sysconfig
@@ -24,6 +25,12 @@ TINY = {
     "train.checkpoint_every": 2,
     "compute.device": "cpu",
 }
+HEAVY = {
+    *("torch", "transformers", "prefect", "mlflow", "datasets"),
+    *("sympy", "sklearn", "vllm", "ray", "dvc"),
+}
+OWN_SERVER = {"PREFECT_API_URL": None, "PREFECT_HOME": None, "RLVR_PREFECT_LOG": None}
+"""Variables under which a command starts a Prefect server, as it does for a user."""
 
 
 def nested(settings):
@@ -51,7 +58,7 @@ def tiny_workspace(folder, model, settings=None):
 
 
 def train_here(workspace):
-    """prepare and train, in this process. Needs the `prefect` fixture."""
+    """prepare and train, in this process. Needs the fixture `prefect` or `plain_flows`."""
     from rlvr.flows.prepare import prepare
     from rlvr.flows.train import train
 
@@ -84,3 +91,14 @@ def contents(folder, pattern="**/*"):
     """Every file's bytes, by its relative name."""
     files = sorted(path for path in Path(folder).glob(pattern) if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def heavy_imports(output):
+    """The heavy packages that output under PYTHONPROFILEIMPORTTIME shows one process loading."""
+    modules = set(re.findall(r"^import time:.*\| +(\S+)$", output, re.MULTILINE))
+    # A package that was only looked for has no submodules.
+    return HEAVY & modules & {name.partition(".")[0] for name in modules if "." in name}
+
+
+def without_imports(output):
+    return re.sub(r"(?m)^import time:.*\n", "", output)
