@@ -9,6 +9,7 @@ import contextlib
 import json
 import re
 from collections.abc import Callable, Iterable
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -68,21 +69,27 @@ def compute_stamps(params: Params, user_files: Path, stored: Path, state: Path) 
         "evaluate": {"model": model["id"], "rewards": rewards},
         "report": {},
     }
-    stamps = {stage: {"software": software(stage, params), **inputs[stage]} for stage in CODE}
+    software = _software(params)
+    stamps = {stage: {"software": software[stage], **inputs[stage]} for stage in CODE}
     if params.rollout.engine == "auto":
         _keep_recorded_vllm(stamps, stored)
     return {"model": model, **stamps}
 
 
-def software(stage: str, params: Params) -> dict[str, str | None]:
-    """Versions lose their build tag (`+cpu`): like the device, it is the machine's business."""
-    found: dict[str, str | None] = {
-        f"rlvr/{part}": _code_digest(PACKAGE / part) for part in [*CODE[stage], f"flows/{stage}.py"]
-    }
-    found |= {name: metadata.version(name).partition("+")[0] for name in LIBRARIES[stage]}
-    if "torch" in found and choose_engine(params.rollout.engine, params.compute.device) == "vllm":
-        found["vllm"] = vllm_version()
-    return found
+def _software(params: Params) -> dict[str, dict[str, str | None]]:
+    """By stage. Versions lose their build tag (`+cpu`): that is the machine's business."""
+    code, version = cache(_code_digest), cache(metadata.version)  # stages have most in common
+    on_vllm = choose_engine(params.rollout.engine, params.compute.device) == "vllm"
+
+    def of(stage: str) -> dict[str, str | None]:
+        parts = [*CODE[stage], f"flows/{stage}.py"]
+        found: dict[str, str | None] = {f"rlvr/{part}": code(PACKAGE / part) for part in parts}
+        found |= {name: version(name).partition("+")[0] for name in LIBRARIES[stage]}
+        if "torch" in found and on_vllm:
+            found["vllm"] = vllm_version()
+        return found
+
+    return {stage: of(stage) for stage in CODE}
 
 
 def _keep_recorded_vllm(stamps: Stamps, stored: Path) -> None:

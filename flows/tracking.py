@@ -71,7 +71,10 @@ def without_login(text: str) -> str:
     return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
-def first_line(error: Exception) -> str:
+def first_line(error: BaseException) -> str:
+    """Of the innermost cause, since MLflow and SQLAlchemy each wrap it in words of their own."""
+    while error.__cause__ and str(error.__cause__):
+        error = error.__cause__
     return without_login(str(error)).strip().partition("\n")[0][:160]
 
 
@@ -124,7 +127,7 @@ class Tracker:
             yield
             status = "FINISHED"
         except Exception:
-            status = "FAILED"
+            status, self._failed_at = "FAILED", -RETRY_SECONDS  # no warning beside the error
             raise
         finally:
             self._failed_at = self._failed_at and -RETRY_SECONDS  # one last try, however recent

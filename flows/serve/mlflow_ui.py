@@ -63,6 +63,8 @@ def _exit_with_parent() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    if os.environ.get("MLFLOW_LOGGING_LEVEL") == "CRITICAL":
+        os.environ["MLFLOW_LOGGING_LEVEL"] = "ERROR"  # here it goes to the log file
     from mlflow.cli import cli
 
     cli(["server", *sys.argv[1:]])
