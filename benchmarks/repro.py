@@ -1,0 +1,74 @@
+"""A whole `dvc repro` of a tiny model, which is nearly all start-up, beside another revision's.
+
+python benchmarks/repro.py [--against 9193438] [--rounds 3]
+"""
+
+import argparse
+import sys
+import time
+from pathlib import Path
+from statistics import median
+
+import pyarrow.parquet as pq
+from harness import scratch_folder
+
+from support.tiny import save_tiny_model, write_tiny_problems
+from support.workspaces import OWN_SERVER, TINY, command, configure, contents
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def exported(revision: str, folder: Path) -> Path:
+    """That revision's source. It runs on this environment's libraries."""
+    folder.mkdir()
+    command(ROOT, "git", "archive", "--output", folder / "source.tar", revision)
+    command(folder, "tar", "xf", "source.tar")
+    return folder
+
+
+def repro_seconds(source: Path, workspace: Path, model: Path) -> float:
+    """In a new workspace, so Prefect's and MLflow's databases are made too."""
+    variables = OWN_SERVER | {"PYTHONPATH": str(source / "src")}
+    where = command(model, sys.executable, "-c", "import rlvr; print(rlvr.__file__)", **variables)
+    assert where.stdout.startswith(str(source)), where.stdout
+    command(model, "rlvr", "init", workspace, **variables)
+    write_tiny_problems(workspace / "problems.jsonl")
+    configure(workspace, TINY | {"model.name": str(model)})
+    start = time.perf_counter()
+    command(workspace, "dvc", "repro", **variables)
+    return time.perf_counter() - start
+
+
+def outcome(workspace: Path) -> dict[str, object]:
+    """Rows and not bytes, since a table's header has a digest of the code."""
+    artifacts = workspace / "artifacts"
+    tables = {
+        str(file.relative_to(artifacts)): pq.read_table(file).to_pylist()
+        for file in artifacts.rglob("*.parquet")
+    }
+    return tables | contents(artifacts, "**/*.safetensors")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against", default="9193438", help="a git revision")
+    parser.add_argument("--rounds", type=int, default=3)
+    options, ratios = parser.parse_args(), []
+    with scratch_folder() as folder:
+        model = save_tiny_model(folder / "model")
+        sources = {"before": exported(options.against, folder / "source"), "now": ROOT}
+        for source in sources.values():
+            command(source, sys.executable, "-m", "compileall", "-q", "flows", "stages")
+        for number in range(options.rounds):
+            sides = list(sources)[:: -1 if number % 2 else 1]
+            places = {side: folder / f"{side}-{number}" for side in sides}
+            seconds = {side: repro_seconds(sources[side], places[side], model) for side in sides}
+            expected = outcome(places["before"])
+            assert "policy/model.safetensors" in expected and outcome(places["now"]) == expected
+            ratios.append(seconds["before"] / seconds["now"])
+            print(f"{options.against}: {seconds['before']:.1f} s, now: {seconds['now']:.1f} s")
+    print(f"{median(ratios):.2f}x as fast; {len(expected)} tables and weight files are the same")
+
+
+if __name__ == "__main__":
+    main()
