@@ -1,18 +1,34 @@
 import fcntl
 import os
 import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import pytest
 
+from rlvr.flows.collector import collect_less
 from rlvr.flows.environment import set_defaults
 
 pytest_plugins = ["support.skips"]
 set_defaults()
+collect_less()
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each new process compiles its imports
 os.environ["OMP_NUM_THREADS"] = "1"  # tiny models only lose time to threads
 os.environ["PREFECT_SERVER_EPHEMERAL_ENABLED"] = "false"  # a test asks for one of the fixtures
 for name in ("PREFECT_API_URL", "PREFECT_HOME", "MLFLOW_TRACKING_URI", "DVC_ROOT"):
     os.environ.pop(name, None)  # tests never touch the servers of whoever runs them
+os.environ["PYTHONPATH"] = os.pathsep.join(  # for support.preload, in the process that forks
+    filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")])
+)
+LONGEST_FIRST = ["test_clean_exits", "test_two_workers", "test_dying", "test_install", "test_serve"]
+QUICK_VERIFIER = "def grade(response, row):\n    return response.strip().endswith(row['answer'])\n"
+
+
+def pytest_collection_modifyitems(items):
+    """So that no worker is left with a long file when the other has finished."""
+    places = {name: place for place, name in enumerate(LONGEST_FIRST)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -37,9 +53,22 @@ def plain_flows():
     """
     from prefect import Flow
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Flow, "__call__", lambda flow, *given, **named: flow.fn(*given, **named))
+    with patch.object(Flow, "__call__", lambda flow, *given, **named: flow.fn(*given, **named)):
         yield
+
+
+@pytest.fixture(scope="module")
+def forked_stages(prefect):
+    """DVC's stages, and commands given to $SHELL, start with their imports done."""
+    from support.forked_shell import forked_shell
+
+    # Not under tmp_path, which can be too long for a socket's name.
+    with (
+        TemporaryDirectory() as folder,
+        forked_shell(Path(folder)) as shell,
+        patch.dict(os.environ, SHELL=shell),
+    ):
+        yield shell
 
 
 @pytest.fixture(scope="session")
@@ -61,11 +90,16 @@ def _empty_mlflow_store(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def new_workspace(tiny_model_folder, _empty_mlflow_store, tmp_path_factory):
-    """Makes a tiny workspace from settings such as {"train.iterations": 2}."""
+    """Makes a tiny workspace from settings such as {"train.iterations": 2}.
+
+    Its verifier is a line of its own, since the math verifier's workers take a second to start.
+    """
     from support.workspaces import tiny_workspace
 
     def make(settings=None):
+        settings = {"verify.verifier": "quick.py:grade"} | (settings or {})
         folder = tiny_workspace(tmp_path_factory.mktemp("workspace"), tiny_model_folder, settings)
+        (folder / "quick.py").write_text(QUICK_VERIFIER)
         (folder / ".rlvr").mkdir()
         shutil.copy(_empty_mlflow_store, folder / ".rlvr")
         return folder

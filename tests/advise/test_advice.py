@@ -92,7 +92,7 @@ def test_masked_samples_are_left_out_and_too_many_are_refused():
 
 
 @pytest.fixture(scope="module")
-def workspace(prefect, new_workspace):
+def workspace(plain_flows, new_workspace):
     from rlvr.flows.prepare import prepare
 
     folder = new_workspace()
@@ -101,10 +101,10 @@ def workspace(prefect, new_workspace):
 
 
 @pytest.mark.slow
-def test_the_command_writes_its_page_and_logs_to_mlflow(workspace):
+def test_the_command_writes_its_page_and_logs_to_mlflow(workspace, forked_stages):
     from rlvr.flows.tracking import connect
 
-    output = command(workspace, "rlvr", "advise", "--prompts", 30, "--group-size", 8).stdout
+    output = command(workspace, forked_stages, "rlvr advise --prompts 30 --group-size 8").stdout
     assert "best group size per sample" in output
     assert "warning" not in output
     found = json.loads((workspace / "artifacts/advice/advice.json").read_text())
@@ -151,7 +151,7 @@ def test_with_lora_the_same_samples_give_the_adapters_noise(workspace):
 
 
 @pytest.mark.slow
-def test_unprepared_problems_name_the_command_to_run(prefect, new_workspace):
+def test_unprepared_problems_name_the_command_to_run(plain_flows, new_workspace):
     from rlvr.flows.advise import advise
 
     with pytest.raises(UserError, match="dvc repro prepare"):

@@ -165,7 +165,7 @@ def test_more_workers_than_ray_has_room_for_are_refused(base, changes, message):
 
 
 def test_a_run_at_a_clusters_address_publishes_what_one_worker_does(
-    prefect, plain_flows, new_workspace
+    forked_stages, plain_flows, new_workspace
 ):
     import ray
 
@@ -173,7 +173,7 @@ def test_a_run_at_a_clusters_address_publishes_what_one_worker_does(
     cluster = {"cluster.workers": 2, "cluster.address": ray.get_runtime_context().gcs_address}
     alone, spread = train_here(new_workspace(lora)), new_workspace(lora | cluster)
     prepare(spread)
-    command(spread, "rlvr", "train", **ON_LOOPBACK)
+    command(spread, forked_stages, "rlvr train", **ON_LOOPBACK)
     for name in ("model.safetensors", "adapter/adapter_model.safetensors"):
         expected, found = (load_file(w / "artifacts/policy" / name) for w in (alone, spread))
         assert found.keys() == expected.keys()

@@ -27,7 +27,7 @@ COMPARE = ["rlvr", "compare", "grpo", BROKEN, OWN, "--seeds=1", "--set", "train.
 
 
 @pytest.fixture(scope="module")
-def compared(prefect, new_workspace):
+def compared(forked_stages, new_workspace):
     workspace = new_workspace({"advantage.scaling": "none"})
     (workspace / "my formulas.py").write_text(FORMULAS)
     (workspace / "artifacts").mkdir()

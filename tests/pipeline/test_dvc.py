@@ -43,7 +43,7 @@ def hashes(workspace):
 
 
 @pytest.fixture
-def workspace(finished_workspace, prefect):
+def workspace(finished_workspace, forked_stages):
     return finished_workspace
 
 
@@ -112,9 +112,10 @@ def test_a_new_format_weight_keeps_the_rollouts(workspace):
 
 
 def test_a_run_elsewhere_that_is_killed_in_every_stage_gives_the_same_hashes(
-    prefect, first_run, new_workspace
+    forked_stages, first_run, new_workspace
 ):
-    workspace, rng, killed = with_own_reward(new_workspace()), random.Random(0), set()
+    workspace = with_own_reward(new_workspace({"verify.verifier": "auto"}))
+    rng, killed = random.Random(0), set()
     while True:
         with subprocess.Popen(
             ["dvc", "repro"],
@@ -130,8 +131,8 @@ def test_a_run_elsewhere_that_is_killed_in_every_stage_gives_the_same_hashes(
             killed.add(stage)
             if "train" in stage:
                 wait_for(lambda: any(workspace.glob(".rlvr/runs/*/rollouts/0002.parquet")), dvc)
-            else:
-                time.sleep(rng.uniform(0, 0.2 if "stamp" in stage else 1.5))
+            elif "stamp" not in stage:  # it is over at once, and DVC's own writing is not atomic
+                time.sleep(rng.uniform(0, 0.15))
             os.killpg(dvc.pid, signal.SIGKILL)
     assert dvc.returncode == 0 and len(killed) == len(STAGES)
     assert hashes(workspace) == hashes(first_run.workspace)

@@ -1,11 +1,13 @@
 """What a real Prefect server records of training."""
 
+import pytest
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowRunFilter
 
 from support.workspaces import train_here
 
 
+@pytest.mark.slow
 def test_every_iteration_runs_the_four_flows_under_train(prefect, new_workspace):
     trained = train_here(new_workspace({"train.iterations": 2}))
     stages = ("rollout", "verify", "advantage", "update")

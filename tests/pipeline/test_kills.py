@@ -1,10 +1,8 @@
 """Kill it at any moment, run the same command, and get the same model."""
 
-import os
 import random
 import shutil
 import signal
-from pathlib import Path
 
 import pytest
 
@@ -13,7 +11,7 @@ from rlvr.flows.tracking import connect
 from rlvr.flows.train import train
 from rlvr.flows.workspace import Workspace
 from support.kills import STATEFUL, Moment, results, rlvr
-from support.workspaces import command, contents
+from support.workspaces import contents
 
 pytestmark = pytest.mark.slow
 MOMENTS = {
@@ -36,9 +34,7 @@ MOMENTS = {
 def prepared(prefect, plain_flows, new_workspace):
     workspace = new_workspace(STATEFUL)
     prepare(workspace)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
-        yield workspace
+    return workspace
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +62,7 @@ def test_train_finishes_with_the_same_bytes_after_a_kill_at_every_moment(
     assert steps == [1, 2, 3, 4, 5, 6]
 
 
-def test_a_process_per_flow_gives_the_resident_loops_bytes(prepared, unbroken, tmp_path):
+def test_a_process_per_flow_gives_the_resident_loops_bytes(prepared, unbroken, tmp_path, capsys):
     workspace = shutil.copytree(prepared, tmp_path / "workspace")
     for iteration in (1, 2):
         for stage in ("rollout", "verify", "advantage", "update"):
@@ -74,5 +70,6 @@ def test_a_process_per_flow_gives_the_resident_loops_bytes(prepared, unbroken, t
     assert rlvr(unbroken, "replay", "--to", 2, "--out", tmp_path / "replayed") == 0
     journal = Workspace(workspace).journal
     assert contents(journal.checkpoint(2) / "policy") == contents(tmp_path / "replayed")
-    assert "resuming at 3\n" in command(workspace, "rlvr", "train").stdout
+    train(workspace)
+    assert "resuming at 3\n" in capsys.readouterr().out
     assert results(workspace) == results(unbroken)

@@ -39,7 +39,7 @@ def run_pilot(workspace):
 @pytest.fixture(scope="module")
 def trained(new_workspace):
     changes = {"train.iterations": 8, "update.kl": 0.001, "update.learning_rate": 0.01}
-    return train_here(new_workspace(changes))
+    return train_here(new_workspace(changes | {"verify.verifier": "auto"}))
 
 
 def test_a_tiny_model_learns(trained):

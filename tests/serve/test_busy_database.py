@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import pytest
 from starlette.applications import Starlette
 from starlette.responses import Response
 from starlette.routing import Route
@@ -11,6 +12,7 @@ from starlette.testclient import TestClient
 from rlvr.flows import busy_database
 
 
+@pytest.mark.slow
 def test_runs_that_are_started_at_once_are_all_accepted_and_stored_once(prefect):
     names = [f"racing {number}" for number in range(24)]
     with httpx.Client(base_url=prefect, trust_env=False, timeout=60) as api:

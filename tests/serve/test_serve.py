@@ -104,7 +104,9 @@ def stage(workspace):
 
 
 @pytest.mark.slow
-def test_a_schedule_survives_a_kill_trains_idles_and_promotes_on_new_data(new_workspace):
+def test_a_schedule_survives_a_kill_trains_idles_and_promotes_on_new_data(
+    forked_stages, new_workspace
+):
     workspace = new_workspace({"train.iterations": 2})
     with serving(workspace, "--cron", EVERY_TEN_SECONDS, "--promote", **OWN_SERVER) as serve:
         eventually(lambda: "> rlvr prepare" in serve.output)

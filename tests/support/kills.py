@@ -29,14 +29,19 @@ class Moment(NamedTuple):
     delay: float = 0.0
 
 
+def forking():
+    """Its processes fork from one that has only done the imports, which saves each ten seconds."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["support.preload"])
+    return context
+
+
 def rlvr(workspace, *words, kill_at=None, touched=None):
     """Run the command and return its exit status.
 
     `touched` is a shared integer that counts the times that the moment's pattern matched.
-    Processes fork from one that has only done the imports, which saves each ten seconds.
     """
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["support.preload"])
+    context = forking()
     touched = context.RawValue("i") if touched is None else touched
     arguments = (workspace, words, dict(os.environ), kill_at, touched)
     process = context.Process(target=_main, args=arguments)

@@ -1,20 +1,24 @@
 """The real vLLM. `make test-vllm` builds an environment that has it."""
 
 import csv
-import subprocess
-import time
+from contextlib import closing
 
 import psutil
 import pytest
 import torch
 
+from rlvr.flows.prepare import prepare
+from rlvr.flows.train import train
 from rlvr.stages.artifacts.samples import read_rollouts
+from rlvr.stages.evaluate.results import read_evaluation
 from rlvr.stages.rollout.engine import Request
 from rlvr.stages.update.batch import Sample
 from rlvr.stages.worker.local import Worker
+from support.first_run import ENDLESS
+from support.processes import started, survivors, wait_for
 from support.reference import plain_logprobs, settings
 from support.tiny import save_tiny_model
-from support.workspaces import command, configure, environment, tiny_workspace
+from support.workspaces import configure, tiny_workspace
 
 pytestmark = pytest.mark.vllm
 SHAPE = {"hidden_size": 128, "head_dim": 32, "initializer_range": 0.05}
@@ -63,33 +67,37 @@ def test_after_large_updates_vllm_samples_from_the_trainers_weights(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def workspace(prefect, tmp_path_factory):
-    model = save_tiny_model(tmp_path_factory.mktemp("model"), **SHAPE)
-    changes = {"rollout.engine": "auto", "update.learning_rate": 1e-3}
-    folder = tiny_workspace(tmp_path_factory.mktemp("workspace"), model, changes)
-    command(folder, "dvc", "repro")
-    return folder
+def killed(prefect, plain_flows, tmp_path_factory):
+    """A workspace whose `rlvr train` was killed in mid-run, and the processes that outlived it."""
+    model, folder = (tmp_path_factory.mktemp(name) for name in ("model", "workspace"))
+    changes = {"rollout.engine": "auto", "update.learning_rate": 1e-3, "evaluate.every": 3}
+    tiny_workspace(folder, save_tiny_model(model, **SHAPE), ENDLESS | changes)
+    prepare(folder)
+    with started(folder, ["rlvr", "train"], folder / "log") as driver:
+        wait_for(lambda: any(folder.glob(".rlvr/runs/*/rollouts/0004.parquet")), driver)
+        family = psutil.Process(driver.pid).children(recursive=True)
+        driver.kill()
+        return folder, survivors(family)
 
 
-def test_the_pipeline_runs_three_iterations_on_vllm(workspace):
+def test_killing_the_driver_leaves_no_engine_process(killed):
+    assert killed[1] == []
+
+
+def test_three_iterations_on_vllm_publish_a_policy_that_vllm_loads(killed):
+    workspace, _ = killed
+    configure(workspace, {"train.iterations": 3})
+    train(workspace)
     files = sorted((workspace / "artifacts/rollouts").iterdir())
     assert [read_rollouts(file)[1]["engine"] for file in files] == ["vllm"] * 3
     curves = list(csv.DictReader((workspace / "artifacts/curves.csv").read_text().splitlines()))
     assert sum(float(row["steps"]) for row in curves[:2]) > 0
     assert max(float(row["mismatch"]) for row in curves) < 1e-3
-    assert (workspace / "metrics.json").exists()
-
-
-def test_killing_the_driver_leaves_no_engine_process(workspace):
-    configure(workspace, {"train.iterations": 500, "train.patience": 500})
-    (journal,) = (workspace / ".rlvr/runs").glob("*/rollouts")
-    with subprocess.Popen(["rlvr", "train"], cwd=workspace, env=environment()) as driver:
-        try:
-            while not (journal / "0004.parquet").exists():
-                assert driver.poll() is None
-                time.sleep(0.1)
-            family = psutil.Process(driver.pid).children(recursive=True)
-        finally:
-            driver.kill()
-    alive = psutil.wait_procs(family, timeout=20)[1]
-    assert [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
+    assert (
+        read_evaluation(workspace / "artifacts/evaluation/during/0003").sets["holdout"].problems
+        == 4
+    )
+    params = settings({"rollout.engine": "vllm", "model.precision": "fp32"})
+    with closing(Worker(params, workspace / "artifacts/policy")) as worker:
+        requests = [Request([2, 6, 3, 7], seed) for seed in range(4)]
+        assert largest_gap(worker, samples_of(worker, requests, 1.0), 1.0) < 1e-3
