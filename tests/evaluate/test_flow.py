@@ -15,7 +15,7 @@ from rlvr.stages.errors import UserError
 from rlvr.stages.evaluate.results import read_evaluation
 from support.workspaces import configure, contents, train_here
 
-pytestmark = pytest.mark.usefixtures("plain_flows")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("plain_flows")]
 SETTINGS = {"train.iterations": 2, "evaluate.samples": 8, "update.learning_rate": 0.02}
 
 

@@ -150,6 +150,7 @@ def test_frozen_layers_are_kept_in_bf16_only_where_that_loses_nothing(tmp_path, 
     assert all(map(torch.equal, base_weights(found).values(), base_weights(model).values()))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("plain_flows")
 def test_a_run_publishes_the_merged_policy_and_goes_on_from_it_elsewhere(new_workspace, capsys):
     lora = {"model.lora.rank": 4}

@@ -29,7 +29,7 @@ from rlvr.stages.worker.local import Worker
 from support import kills
 from support.workspaces import configure, contents, train_here
 
-pytestmark = pytest.mark.usefixtures("plain_flows")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("plain_flows")]
 STATEFUL = kills.STATEFUL | {"train.iterations": 4}
 
 
