@@ -22,7 +22,7 @@ def init(folder: Path, recipe: str | None) -> None:
 @click.command(context_settings={"ignore_unknown_options": True})
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def run(arguments: tuple[str, ...]) -> None:
-    """Run `dvc repro ARGUMENTS` with one Prefect server for all stages."""
+    """Check the workspace, then run `dvc repro ARGUMENTS`."""
     from rlvr.flows.pipeline import reproduce
 
     sys.exit(reproduce(writable_workspace(), arguments))
