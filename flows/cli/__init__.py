@@ -12,6 +12,7 @@ from rlvr.flows.collector import collect_less
 from rlvr.flows.environment import set_defaults
 from rlvr.flows.faults import explain
 from rlvr.flows.lifetime import end_with_dvc
+from rlvr.stages.artifacts.folders import remove_remade_roots
 
 COMMANDS = {
     "init": "workspace",
@@ -80,3 +81,5 @@ def main() -> None:
         if os.environ.get("RLVR_TRACEBACK") or not (message := explain(error)):
             raise
         sys.exit(f"error: {message}")
+    finally:
+        remove_remade_roots()

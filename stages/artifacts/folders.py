@@ -1,6 +1,7 @@
 """Making folders, but never a workspace anew at the place that it was moved from."""
 
 import os
+import shutil
 from pathlib import Path
 
 from rlvr.stages.errors import UserError
@@ -29,10 +30,24 @@ def make_folder(folder: Path) -> None:
 
 def moved_root() -> str | None:
     """Says so, if a pinned folder has left its place."""
-    for root, pinned in _pinned.items():
-        if not (root.exists() and os.path.samestat(root.stat(), pinned)):
-            return (
-                f"The workspace {root} was moved or deleted in mid-run. If it was moved, run the "
-                "same command in its new place: everything written before is whole."
-            )
+    for root in _moved():
+        return (
+            f"The workspace {root} was moved or deleted in mid-run. If it was moved, run the "
+            "same command in its new place: everything written before is whole."
+        )
     return None
+
+
+def remove_remade_roots() -> None:
+    """A library that was saving during the move made the parents again. They hold no file."""
+    for root in _moved():
+        if all(each.is_dir() and not each.is_symlink() for each in root.rglob("*")):
+            shutil.rmtree(root, ignore_errors=True)
+
+
+def _moved() -> list[Path]:
+    return [
+        root
+        for root, pinned in _pinned.items()
+        if not (root.exists() and os.path.samestat(root.stat(), pinned))
+    ]

@@ -10,7 +10,6 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM, GenerationConfig
 from transformers.utils import logging
 
-from rlvr.stages.artifacts.folders import make_folder
 from rlvr.stages.errors import UserError
 from rlvr.stages.policy.lora import ADAPTER, adapter_weights, merged_weights, save_adapter
 from rlvr.stages.policy.model import Policy
@@ -66,9 +65,7 @@ def save_policy(policy: Policy, tokenizer: Any, folder: Path, writes: bool = Tru
         special = ("bos_token_id", "eos_token_id", "pad_token_id")
         kept = {name: getattr(generation, name) for name in special}
         policy.model.generation_config = GenerationConfig(**kept)
-    make_folder(folder)  # transformers would make any missing parent, even a moved workspace
     policy.model.save_pretrained(folder, state_dict=merged)
-    make_folder(folder)
     tokenizer.save_pretrained(folder)
     if adapter:
         save_adapter(policy.model, adapter, folder / ADAPTER)

@@ -13,7 +13,6 @@ from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
 from rlvr.stages.artifacts.fingerprint import derive_seed
-from rlvr.stages.artifacts.folders import make_folder
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.model import LoraParams
 from rlvr.stages.policy.model import Policy
@@ -104,7 +103,6 @@ def save_adapter(model: Any, weights: dict[str, Tensor], folder: Path) -> None:
     config = copy.copy(model.peft_config[NAME])
     # A set's order and the base model's path would differ from one run to the next.
     config.target_modules, config.base_model_name_or_path = sorted(config.target_modules), None
-    make_folder(folder)
     config.save_pretrained(folder)
     save_file(weights, folder / WEIGHTS, metadata={"format": "pt"})
 

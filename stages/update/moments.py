@@ -14,7 +14,6 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from rlvr.stages.artifacts.folders import make_folder
 from rlvr.stages.policy.weights import own_rows
 from rlvr.stages.update.team import Team
 
@@ -27,7 +26,7 @@ def save_moments(
         for name, weight in weights.items()
         for part, tensor in optimiser.state.get(weight, {}).items()
     }
-    make_folder(folder)
+    folder.mkdir(parents=True, exist_ok=True)
     save_file(tensors, folder / f"{team.rank + 1:04}-of-{team.size:04}.safetensors")
 
 

@@ -108,6 +108,18 @@ def test_nothing_is_written_where_a_workspace_used_to_be(pinned, tmp_path, repla
     assert "was moved" in explain(sqlite3.OperationalError("unable to open database file"))
 
 
+@pytest.mark.parametrize("has_file", [False, True])
+def test_folders_that_a_library_made_at_the_old_place_go_but_no_file_does(
+    pinned, tmp_path, has_file
+):
+    pinned.rename(tmp_path / "moved")
+    (pinned / "runs/checkpoints").mkdir(parents=True)
+    if has_file:
+        (pinned / "runs/mine").touch()
+    folders.remove_remade_roots()
+    assert (pinned / "runs/checkpoints").exists() == pinned.exists() == has_file
+
+
 def test_a_bug_in_a_sound_workspace_keeps_its_traceback(pinned):
     assert explain(KeyError("a bug")) is None
     assert explain(FileNotFoundError(errno.ENOENT, "No such file", "a bug")) is None
