@@ -66,8 +66,9 @@ def forked_stages(prefect):
     with (
         TemporaryDirectory() as folder,
         forked_shell(Path(folder)) as shell,
-        patch.dict(os.environ, SHELL=shell),
+        pytest.MonkeyPatch.context() as variables,
     ):
+        variables.setenv("SHELL", shell)
         yield shell
 
 

@@ -1,4 +1,4 @@
-"""`rlvr train` with two workers on a Ray of its own, while processes are killed."""
+"""`rlvr train` with two workers on a Ray of its own, which is killed in mid-run."""
 
 import ipaddress
 import subprocess
@@ -22,7 +22,7 @@ ENDLESS = {"train.iterations": 500, "train.patience": 500}
 
 @contextmanager
 def training(workspace, log, until):
-    """Yields the driver and its descendants once `until()` holds. None may outlive the driver."""
+    """Yields the driver's descendants once `until()` holds. None may outlive its kill."""
     with log.open("w") as output:
         driver = subprocess.Popen(
             ["rlvr", "train"], cwd=workspace, env=environment(), stdout=output, stderr=output
@@ -32,7 +32,7 @@ def training(workspace, log, until):
             assert driver.poll() is None, log.read_text()
             time.sleep(0.1)
         family = psutil.Process(driver.pid).children(recursive=True)
-        yield driver, family
+        yield family
     finally:
         driver.kill()
         driver.wait()
@@ -54,24 +54,15 @@ def sampled_tokens(workspace):
     return [[row.token_ids for row in read_rollouts(file)[0]] for file in files]
 
 
-def test_a_run_outlives_a_dead_worker_and_a_killed_driver(new_workspace, tmp_path, capsys):
+def test_a_run_outlives_a_killed_driver(new_workspace, tmp_path, capsys):
     workspace, log = new_workspace(ENDLESS | {"cluster.workers": 2}), tmp_path / "log"
     prepare(workspace)
     journal = Workspace(workspace).journal
 
-    with training(workspace, log, journal.checkpoint(2).exists) as (driver, family):
+    with training(workspace, log, journal.checkpoint(2).exists) as family:
         assert {host.is_loopback for host in listening_hosts(family)} == {True}
         assert running(family, "raylet/raylet") and not running(family, "dashboard.py")
-        _, victim = running(family, "ray::Actor")
-        victim.kill()
-        assert driver.wait(120) == 1
-    assert f"(pid {victim.pid} on 127.0.0.1) died" in log.read_text()
-    assert "Traceback" not in log.read_text()
-
-    reached = max(journal.checkpoints())
-    with training(workspace, log, journal.checkpoint(reached + 2).exists):
-        pass  # leaving kills the driver
-    assert f"resuming at {reached + 1}" in log.read_text()
+        assert len(running(family, "ray::Actor")) == 2
 
     reached = max(journal.checkpoints())
     configure(workspace, {"cluster.workers": 1, "train.iterations": reached + 3})

@@ -5,10 +5,12 @@ from contextlib import closing
 from dataclasses import replace
 from unittest.mock import patch
 
+import psutil
 import pytest
 import torch
 from safetensors.torch import load_file
 
+from rlvr.flows.lifetime import is_alive
 from rlvr.flows.prepare import prepare
 from rlvr.stages.artifacts.checkpoints import OPTIMISER, POLICY
 from rlvr.stages.errors import UserError
@@ -17,6 +19,7 @@ from rlvr.stages.update.batch import Sample
 from rlvr.stages.worker.cluster import ONE_HOST
 from rlvr.stages.worker.interface import start_worker
 from rlvr.stages.worker.ray_session import ON_LOOPBACK, ray_session
+from support.processes import survivors
 from support.reference import overlapping_rows, relative_error, scored, settings
 from support.tiny import save_tiny_model, tiny_model
 from support.workspaces import command, contents, train_here
@@ -34,7 +37,7 @@ REQUESTS = [Request([2, 6] * (1 + seed // 5) + [3, 7], seed) for seed in range(1
 
 
 @pytest.fixture(scope="module", autouse=True)
-def _ray():
+def _ray(prefect):  # the server first, since its variables have to outlast `patch.dict`
     # The variables keep even the workers of a run that names an address on loopback.
     with patch.dict(os.environ, ONE_HOST), ray_session(settings(COMMON | {"cluster.workers": 2})):
         yield
@@ -48,6 +51,10 @@ def base(tmp_path_factory):
 def started(workers, base, changes=None, checkpoint=None):
     params = settings(COMMON | {"cluster.workers": workers} | (changes or {}))
     return closing(start_worker(params, base, checkpoint))
+
+
+def is_actor(process):
+    return is_alive(process) and "ray::Actor" in " ".join(process.cmdline())
 
 
 def equal_samples(one, two, requests=REQUESTS):
@@ -143,7 +150,7 @@ def test_two_workers_continue_one_workers_run_with_every_option_on(base, tmp_pat
     assert all(relative_error(found[name], expected[name]) < 1e-5 for name in expected)
 
 
-def test_bf16_arithmetic_on_two_workers_keeps_fp32_shards(tmp_path):
+def test_bf16_keeps_fp32_shards_and_a_dead_worker_is_named(tmp_path, capfd):
     base = save_tiny_model(tmp_path / "base", "qwen3")
     changes = {"model.precision": "bf16"}
     with started(1, base, changes) as one, started(2, base, changes) as two:
@@ -151,6 +158,12 @@ def test_bf16_arithmetic_on_two_workers_keeps_fp32_shards(tmp_path):
         for worker in (one, two):
             worker.update(samples, 1, False, samples[0])
         assert moment_error(one, two, tmp_path) < 0.05
+        actors = [p for p in psutil.Process().children(recursive=True) if is_actor(p)]
+        actors[-1].kill()
+        with pytest.raises(UserError, match=rf"\(pid {actors[-1].pid} on 127.0.0.1\) died"):
+            two.update(samples, 2, False, samples[0])
+        assert len(actors) == 2 and survivors(actors) == []
+    assert "Traceback" not in capfd.readouterr().err
     stored = load_file(tmp_path / "two" / POLICY / "model.safetensors")
     assert {weight.dtype for weight in stored.values()} == {torch.float32}
 

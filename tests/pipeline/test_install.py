@@ -9,8 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support.tiny import write_tiny_problems
-from support.workspaces import TINY, command, configure, contents
+from support.workspaces import command, contents
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
@@ -41,7 +40,7 @@ def wheel(tmp_path_factory):
 
 
 def test_an_installed_rlvr_runs_in_a_folder_with_a_space_and_its_own_flows(
-    prefect, wheel, tiny_model_folder, tmp_path
+    prefect, wheel, first_run, tmp_path
 ):
     venv, workspace = tmp_path / "venv", tmp_path / "my experiments"
     command(ROOT, "uv", "venv", "--python", sys.executable, venv)
@@ -54,10 +53,17 @@ def test_an_installed_rlvr_runs_in_a_folder_with_a_space_and_its_own_flows(
     assert where.stdout.startswith(str(venv))
     command(tmp_path, "rlvr", "init", "recipe", "--recipe", "lora", **clean)
     command(tmp_path, "rlvr", "init", workspace, **clean)
-    shutil.copytree(tiny_model_folder, workspace / "model")
-    write_tiny_problems(workspace / "problems.jsonl")
-    configure(workspace, TINY | {"train.iterations": 1})
-    command(workspace, "rlvr", "run", **clean)
+    shutil.copytree(
+        first_run.workspace, workspace, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".git")
+    )
+    shutil.rmtree(workspace / "artifacts/report")
+    # Between them, these three use every library that a run needs.
+    for stage in ("prepare", "train --restart", "report"):
+        command(workspace, "rlvr", *stage.split(), **clean)
+    output = command(workspace, "rlvr", "run", **clean).stdout
+    assert re.findall(r"Running stage '(\w+)'", output) == [
+        "stamp"
+    ]  # the same code, the same bytes
     assert (workspace / "artifacts/report/index.html").exists()
     shutil.rmtree(venv)
 
