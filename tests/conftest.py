@@ -15,6 +15,7 @@ set_defaults()
 collect_less()
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each new process compiles its imports
 os.environ["OMP_NUM_THREADS"] = "1"  # tiny models only lose time to threads
+os.environ["VLLM_CPU_KVCACHE_SPACE"] = "1"  # in GB, which every engine fills with zeros
 os.environ["PREFECT_SERVER_EPHEMERAL_ENABLED"] = "false"  # a test asks for one of the fixtures
 for name in ("PREFECT_API_URL", "PREFECT_HOME", "MLFLOW_TRACKING_URI", "DVC_ROOT"):
     os.environ.pop(name, None)  # tests never touch the servers of whoever runs them

@@ -1,0 +1,73 @@
+"""The real vLLM, in this process, where only the first engine is slow to start.
+
+`make test-vllm` builds an environment that has it.
+"""
+
+import csv
+import json
+from contextlib import closing
+
+import pytest
+import torch
+
+from rlvr.flows.evaluate import evaluate
+from rlvr.stages.artifacts.samples import read_rollouts
+from rlvr.stages.worker.interface import start_worker
+from support.on_vllm import LORA, SHAPE, VLLM, largest_gap, samples_of
+from support.reference import settings
+from support.tiny import save_tiny_model, tiny_model
+from support.workspaces import tiny_workspace, train_here
+
+pytestmark = pytest.mark.vllm
+
+
+def test_after_large_updates_vllm_samples_from_the_trainers_weights(tmp_path):
+    """The head is tied, and the model's config asks for top-1."""
+    folder = save_tiny_model(tmp_path, eos_token_id=[0, 7], **SHAPE)
+    (folder / "generation_config.json").write_text(
+        '{"eos_token_id": [0, 7], "do_sample": true, "top_k": 1, "repetition_penalty": 3.0}'
+    )
+    with closing(start_worker(settings(VLLM | {"rollout.temperature": 0.7}), folder)) as worker:
+        model, first = worker.policy.model, samples_of(worker, 16, 0.7)
+        assert len({tuple(sample.token_ids) for sample in first}) > 4
+        assert {0, 7} <= {sample.token_ids[-1] for sample in first}
+        assert not any({0, 7} & set(sample.token_ids[:-1]) for sample in first)
+        old = samples_of(worker, 16, 0.7)
+        assert [sample.token_ids for sample in old] == [sample.token_ids for sample in first]
+        for iteration in (1, 2):
+            assert largest_gap(model, old, 0.7) < 1e-3
+            worker.update(old, iteration, True, old[0])
+            assert largest_gap(model, old, 0.7) > 0.3
+            old = samples_of(worker, 16, 0.7)
+        assert largest_gap(model, old, 0.7) < 1e-3
+
+
+def test_vllm_follows_the_adapters_and_twenty_syncs_leave_the_base_weights_alone(tmp_path):
+    with closing(start_worker(settings(LORA), save_tiny_model(tmp_path, **SHAPE))) as worker:
+        model, old = worker.policy.model, samples_of(worker)
+        for iteration in (1, 2):
+            worker.update(old, iteration, True, old[0])
+            assert largest_gap(model, old) > 0.3
+            old = samples_of(worker)
+            assert largest_gap(model, old) < 1e-3
+        for iteration in range(3, 23):
+            assert worker.update([], iteration, True, old[0])["steps"] == 0
+            old = samples_of(worker, 1)
+        assert largest_gap(model, old) < 1e-3
+    found = {name.replace(".base_layer", ""): weight for name, weight in model.named_parameters()}
+    expected = tiny_model(**SHAPE).named_parameters()
+    assert all(torch.equal(found[name], weight) for name, weight in expected)
+
+
+def test_the_flows_train_three_iterations_and_evaluate_on_vllm(plain_flows, tmp_path):
+    model = save_tiny_model(tmp_path / "model", **SHAPE)
+    changes = {"rollout.engine": "auto", "update.learning_rate": 1e-3}
+    workspace = train_here(tiny_workspace(tmp_path / "workspace", model, changes))
+    files = sorted((workspace / "artifacts/rollouts").iterdir())
+    assert [read_rollouts(file)[1]["engine"] for file in files] == ["vllm"] * 3
+    curves = list(csv.DictReader((workspace / "artifacts/curves.csv").read_text().splitlines()))
+    assert sum(float(row["steps"]) for row in curves[:2]) > 0
+    assert max(float(row["mismatch"]) for row in curves) < 1e-3
+    for policy in ("base", "trained"):
+        evaluate(workspace, policy)
+    assert json.loads((workspace / "metrics.json").read_text())["trained"].keys() == {"holdout"}

@@ -1,0 +1,44 @@
+"""The real vLLM, in Ray's workers and under the command."""
+
+from contextlib import closing
+
+import psutil
+import pytest
+from transformers import AutoModelForCausalLM
+
+from rlvr.flows.prepare import prepare
+from rlvr.stages.artifacts.samples import read_rollouts
+from rlvr.stages.worker.interface import start_worker
+from support.first_run import ENDLESS
+from support.on_vllm import LORA, SHAPE, largest_gap, samples_of
+from support.processes import started, survivors, wait_for
+from support.reference import settings
+from support.tiny import save_tiny_model
+from support.workspaces import tiny_workspace
+
+pytestmark = pytest.mark.vllm
+
+
+def test_each_of_two_workers_feeds_its_own_vllm_from_the_shards(tmp_path):
+    params = settings(LORA | {"cluster.workers": 2, "compute.device": "cpu"})
+    with closing(start_worker(params, save_tiny_model(tmp_path / "base", **SHAPE))) as workers:
+        old = samples_of(workers)
+        assert workers.update(old, 1, True, old[0])["mismatch"] < 1e-3
+        new = samples_of(workers, 1) + samples_of(workers)
+        workers.save_policy(tmp_path / "policy")
+    merged = AutoModelForCausalLM.from_pretrained(tmp_path / "policy")
+    assert largest_gap(merged, old) > 0.3
+    assert largest_gap(merged, new) < 1e-3
+
+
+def test_killing_the_driver_leaves_no_engine_process(plain_flows, tmp_path):
+    model = save_tiny_model(tmp_path / "model", **SHAPE)
+    workspace = tiny_workspace(tmp_path / "workspace", model, ENDLESS | {"rollout.engine": "auto"})
+    prepare(workspace)
+    with started(workspace, ["rlvr", "train"], tmp_path / "log") as driver:
+        wait_for(lambda: any(workspace.glob(".rlvr/runs/*/rollouts/0002.parquet")), driver)
+        family = psutil.Process(driver.pid).children(recursive=True)
+        driver.kill()
+        assert survivors(family) == []
+    (second,) = workspace.glob(".rlvr/runs/*/rollouts/0002.parquet")
+    assert read_rollouts(second)[1]["engine"] == "vllm"
