@@ -3,6 +3,7 @@
 It waits on a pipe, which closes however that command ends, SIGKILL included.
 """
 
+import select
 import signal
 import subprocess
 import sys
@@ -28,17 +29,28 @@ def guarded(dvc: int) -> Iterator[None]:
             guard.communicate()
 
 
-def _stop(dvc: psutil.Process) -> None:
+def _watch(dvc: psutil.Process) -> set[psutil.Process]:
+    """Until the pipe closes. Returns the stages seen: if DVC is killed, nothing leads to them."""
+    stages: set[psutil.Process] = set()
+    while not select.select([sys.stdin], [], [], 1)[0]:
+        stages |= _stages(_descendants(dvc))
+    return stages
+
+
+def _stop(dvc: psutil.Process, stages: set[psutil.Process]) -> None:
     """Stop the stage, and let DVC end by itself: a signal can catch it rewriting dvc.lock."""
-    family, told = {dvc}, set[psutil.Process]()
+    family, told = {dvc, *stages}, set[psutil.Process]()
     deadline = time.monotonic() + GRACE_SECONDS
     # More than one look: DVC may be about to start a stage, and then ignores the interrupt.
     while is_alive(dvc) and time.monotonic() < deadline:
-        with suppress(psutil.Error):
-            family.update(dvc.children(recursive=True))
-        for process in ({each for each in family if runs(each, "rlvr")} or {dvc}) - told:
-            told.add(process)
-            _interrupt(process, is_stage=process != dvc)
+        family |= _descendants(dvc)
+        for stage in _stages(family) - told:
+            told.add(stage)
+            _interrupt(stage)
+        if not told:
+            told.add(dvc)
+            with suppress(psutil.Error):
+                dvc.send_signal(signal.SIGINT)
         time.sleep(0.1)
     while any(map(is_alive, family)) and time.monotonic() < deadline:
         time.sleep(0.1)
@@ -47,15 +59,24 @@ def _stop(dvc: psutil.Process) -> None:
             survivor.kill()
 
 
-def _interrupt(process: psutil.Process, is_stage: bool) -> None:
+def _descendants(process: psutil.Process) -> set[psutil.Process]:
+    with suppress(psutil.Error):
+        return set(process.children(recursive=True))
+    return set()
+
+
+def _stages(processes: set[psutil.Process]) -> set[psutil.Process]:
+    return {each for each in processes if runs(each, "rlvr")}
+
+
+def _interrupt(stage: psutil.Process) -> None:
     """A stage ignores a second SIGINT, but one that has no handler yet would print a traceback."""
     with suppress(psutil.Error):
-        starting = is_stage and sum(process.cpu_times()[:2]) < STARTING_CPU_SECONDS
-        process.send_signal(signal.SIGTERM if starting else signal.SIGINT)
+        starting = sum(stage.cpu_times()[:2]) < STARTING_CPU_SECONDS
+        stage.send_signal(signal.SIGTERM if starting else signal.SIGINT)
 
 
 if __name__ == "__main__":
     with suppress(psutil.NoSuchProcess):
         watched = psutil.Process(int(sys.argv[1]))
-        sys.stdin.read()
-        _stop(watched)
+        _stop(watched, _watch(watched))

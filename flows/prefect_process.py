@@ -67,12 +67,15 @@ class Server:
             if self._is_public:
                 loop.call_soon_threadsafe(self._close_public_socket)
             else:
-                threading.Timer(GRACE_SECONDS, os._exit, [0]).start()
+                threading.Timer(GRACE_SECONDS, self._exit).start()
             if not dismissed:  # a flow that is being stopped still has its last state to send
                 with users_lock(self._state).open("w") as lock:
                     fcntl.flock(lock, fcntl.LOCK_EX)
         finally:
-            self._migrating.acquire()
+            self._exit()
+
+    def _exit(self) -> None:
+        with self._migrating:  # or the next server would find half a database
             os._exit(0)
 
     def _await_owner(self) -> bool:
