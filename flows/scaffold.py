@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import tempfile
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
@@ -49,8 +50,8 @@ def ensure_repository(folder: Path) -> None:
     if not (folder / ".git").exists():
         names = ["params.yaml", "dvc.yaml", ".dvc/config", *IGNORED]
         _commit(folder, [name for name in names if (folder / name).exists()])
-    check = ["git", "check-ignore", "--quiet", "--no-index", "dvc.lock"]
-    if subprocess.run(check, cwd=folder).returncode == 0:
+    with suppress(UserError):  # git fails where the file is not ignored, and DVC can do without git
+        _git(folder, "check-ignore", "--no-index", "dvc.lock")
         _add_lines(folder / ".gitignore", KEPT)
 
 

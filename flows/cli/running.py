@@ -15,10 +15,12 @@ if TYPE_CHECKING:
 
 def writable_workspace() -> Path:
     """The current folder, which from now on has to stay where it is."""
+    from rlvr.flows.workspace import real_workspace
+
     root = Path.cwd()
     if (root / "params.yaml").exists() and (fault := writing_fault(root)):
         raise UserError(fault)
-    pin_root(root)
+    pin_root(real_workspace(root))
     return root
 
 
