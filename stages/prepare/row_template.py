@@ -1,6 +1,6 @@
 """A source's `row_template`: a prompt put together from a row's columns, by sandboxed Jinja."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -16,8 +16,9 @@ from rlvr.stages.prepare.gold import as_text
 class RowTemplate:
     def __init__(self, text: str) -> None:
         """Raises UserError for a template that no row could satisfy."""
-        jinja = ImmutableSandboxedEnvironment(undefined=StrictUndefined, finalize=as_text)
-        del jinja.filters["random"], jinja.globals["lipsum"]  # prompts must repeat
+        jinja = ImmutableSandboxedEnvironment(undefined=StrictUndefined, finalize=_printed)
+        del jinja.filters["random"]  # prompts must repeat
+        jinja.globals.clear()  # every name is a column's, `range` too
         try:
             self.columns = sorted(meta.find_undeclared_variables(jinja.parse(text)))
             self._template = jinja.from_string(text)
@@ -37,6 +38,15 @@ class RowTemplate:
 
 
 row_template = cache(RowTemplate)
+
+
+def _printed(value: Any) -> str:
+    """A method or a generator would print its address, which differs in every process."""
+    if not isinstance(value, Undefined) and (callable(value) or isinstance(value, Iterator)):
+        raise ValueError(
+            f"it prints a {type(value).__name__}: write a key as cell['key'], or add `| join`"
+        )
+    return as_text(value)
 
 
 def _cell(cells: Mapping[str, Any], name: str) -> Any:

@@ -76,3 +76,14 @@ def test_a_template_that_cannot_work_is_refused_with_the_cause(entries, template
 def test_a_template_and_a_prompt_column_exclude_each_other():
     with pytest.raises(ValueError, match="keep one"):
         SourceParams(path="a.jsonl", row_template=STORY, prompt_column="Body")
+
+
+def test_a_column_may_be_named_like_a_function_of_jinja(entries):
+    (entry,) = entries("{{ range }} {{ dict }}", ROW | {"range": "1 to 3", "dict": "a"})
+    assert entry.problem.prompt == "1 to 3 a"
+
+
+@pytest.mark.parametrize("template", ["{{ meta.items }}", "{{ meta | map('upper') }}"])
+def test_no_prompt_holds_an_address_in_memory(entries, template):
+    (entry,) = entries(template, ROW | {"meta": {"items": "three"}})
+    assert "row_template fails on this row: it prints a" in entry.fault
