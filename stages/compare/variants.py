@@ -183,14 +183,16 @@ def _refuse_if_identical(first: Variant, second: Variant) -> None:
 
 def _refuse_other_problems(first: Variant, second: Variant) -> None:
     both = (first.params.data, second.params.data)
-    keys = ["eval", "eval_limit"]
-    if any(data.sources_held_out() or not data.eval for data in both):
+    keys, remedy = ["eval", "eval_limit"], "Give both the same sets in data.eval"
+    if any(data.sources_held_out() for data in both):
+        keys, remedy = [*keys, "train"], f"{remedy}, in place of a source's `holdout`"
+    elif not first.params.data.eval:
         keys += ["train", "holdout"]
     for key in keys:
         if getattr(first.params.data, key) != getattr(second.params.data, key):
             raise UserError(
                 f"{first.name} and {second.name} differ in data.{key}, so they would be scored on "
-                "different problems. Give both the same sets in data.eval."
+                f"different problems. {remedy}."
             )
 
 

@@ -135,9 +135,10 @@ def _held_out(train: Screened, data: DataParams, root: Path) -> list[Entry]:
 
 def _take(entries: list[Entry], count: int, setting: str, origin: str) -> list[Entry]:
     if count >= len(entries):
+        otherwise = ", or name a set in data.eval" if setting == "data.holdout" else ""
         raise UserError(
             f"{setting} is {count}, but {origin} has only {len(entries)} usable problems. "
-            f"Lower {setting}, or name a set in data.eval."
+            f"Lower {setting}{otherwise}."
         )
     return _lowest_hashes(entries, count)
 
