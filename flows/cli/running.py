@@ -1,6 +1,6 @@
 """What every command that runs a flow needs around it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,11 +25,17 @@ def writable_workspace() -> Path:
 
 
 @contextmanager
-def running() -> Iterator["Run"]:
-    """The workspace in the current folder, checked before a server is started for it."""
+def running(meanwhile: Callable[["Run"], object] | None = None) -> Iterator["Run"]:
+    """The workspace in the current folder, checked before a server is started for it.
+
+    `meanwhile` is work that needs no server, and is done while that starts.
+    """
     from rlvr.flows.context import opened
     from rlvr.flows.prefect_server import prefect_client, prefect_server
 
     root = writable_workspace()
-    with opened(root) as run, prefect_server(run.workspace.state), prefect_client():
-        yield run
+    with opened(root) as run, prefect_server(run.workspace.state):
+        if meanwhile:
+            meanwhile(run)
+        with prefect_client():
+            yield run

@@ -1,5 +1,6 @@
 """The commands that dvc.yaml calls, one per stage."""
 
+import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,12 +42,17 @@ def stamp() -> None:
 @click.command()
 def prepare() -> None:
     """Read, check and tokenise the problems."""
-    with running() as run:
+    with running(meanwhile=_load_for_prepare) as run:
         from rlvr.flows.prepare import prepare
-        from rlvr.stages.policy.tokenizer import load_tokenizer
 
-        load_tokenizer(run.workspace.base_model, without_torch=True)  # no model will follow
         prepare(run.workspace.root)
+
+
+def _load_for_prepare(run: "Run") -> None:
+    from rlvr.stages.policy.tokenizer import load_tokenizer
+
+    load_tokenizer(run.workspace.base_model, without_torch=True)  # no model will follow
+    importlib.import_module("rlvr.flows.prepare")
 
 
 @click.command()
