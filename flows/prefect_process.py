@@ -94,7 +94,16 @@ class Server:
             asyncio.get_running_loop().call_later(0.2, self._close_public_socket)
 
 
+def _stay_on_one_core() -> None:
+    """Every query goes to SQLite's thread and back, and waking another core is slow in a VM."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.sched_setaffinity(0, {psutil.Process().cpu_num()})
+
+
 if __name__ == "__main__":
     collect_less()
     state, owner, *descriptors = sys.argv[1:]
+    if len(descriptors) == 1:  # `rlvr serve`'s lives long, and must be able to leave a busy core
+        _stay_on_one_core()
     asyncio.run(Server(Path(state), owner, [int(word) for word in descriptors]).run())
