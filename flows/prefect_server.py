@@ -4,6 +4,7 @@ Prefect's own temporary server gives up on a slow first start, and outlives a ki
 """
 
 import fcntl
+import logging
 import os
 import socket
 import subprocess
@@ -62,6 +63,8 @@ def prefect_client() -> Iterator[None]:
 
     url = os.environ["PREFECT_API_URL"]
     _wait_for(url)
+    # Or Prefect prints each batch of logs that a full disk refuses, and leaves the line unended.
+    logging.raiseExceptions = bool(os.environ.get("RLVR_TRACEBACK"))
     # Every flow would wait up to a second for its heartbeat thread to end.
     with settings({PREFECT_API_URL: url, PREFECT_FLOWS_HEARTBEAT_FREQUENCY: None}):
         try:

@@ -80,8 +80,8 @@ def test_a_disk_that_fills_up_in_mid_run_gets_one_line_and_the_run_goes_on_later
     script = ["sh", "-c", FILL_IN_MID_RUN, finished_workspace, freed]
     result = mounted(disk, ["--size", 2**25, "--tmpfs", disk], *script)
     assert result.returncode != 0 and "Traceback" not in result.stdout, result.stdout
-    (line,) = re.findall(r"(?m)^error: .*", result.stdout)
-    assert "Free some space" in line
+    errors = re.findall(r"(?m)^error: .*", result.stdout)
+    assert len(errors) == 1 and "Free some space" in errors[0], result.stdout
     for place in (freed, finished_workspace):
         configure(place, {"train.iterations": 8})
         train(place)
