@@ -34,6 +34,8 @@ class Server:
         self._migrating = threading.Lock()
 
     async def run(self) -> None:
+        if not self._is_public:  # a public one lives long, and must be able to leave a busy core
+            _stay_on_one_core()
         loop = asyncio.get_running_loop()
         threading.Thread(target=self._exit_with_owner, args=[loop], daemon=True).start()
         home = Path(os.environ["PREFECT_HOME"])
@@ -104,6 +106,4 @@ def _stay_on_one_core() -> None:
 if __name__ == "__main__":
     collect_less()
     state, owner, *descriptors = sys.argv[1:]
-    if len(descriptors) == 1:  # `rlvr serve`'s lives long, and must be able to leave a busy core
-        _stay_on_one_core()
     asyncio.run(Server(Path(state), owner, [int(word) for word in descriptors]).run())
