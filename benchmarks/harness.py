@@ -13,9 +13,9 @@ from typing import Any
 
 import psutil
 
-from rlvr.flows.environment import set_defaults
-from rlvr.flows.prefect_server import prefect_client, prefect_server
-from rlvr.flows.scaffold import create_workspace
+from rlvr.flows.run.scaffold import create_workspace
+from rlvr.flows.services.environment import set_defaults
+from rlvr.flows.services.prefect_server import prefect_client, prefect_server
 from rlvr.stages.params.load import edit_params
 
 set_defaults()
@@ -48,7 +48,7 @@ def new_workspace(folder: Path, settings: Mapping[str, Any]) -> Path:
 
 def logged(workspace: Path, metric: str) -> list[float]:
     """A metric of the workspace's one MLflow run, by step."""
-    from rlvr.flows.tracking import connect
+    from rlvr.flows.tracking.mlflow_runs import connect
 
     client, experiment = connect(workspace / ".rlvr")
     (run,) = client.search_runs([experiment])

@@ -17,7 +17,7 @@ FILES = r"/runs/|/artifacts/"
 
 def main() -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
-    from rlvr.flows.tracking import connect
+    from rlvr.flows.tracking.mlflow_runs import connect
     from support.kills import STATEFUL, Moment, results, rlvr
     from support.tiny import save_tiny_model
     from support.workspaces import command, tiny_workspace

@@ -17,7 +17,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from rlvr.flows.environment import set_defaults
+from rlvr.flows.services.environment import set_defaults
 from rlvr.stages.params.data import DataParams
 from rlvr.stages.policy.tokenizer import load_tokenizer
 from rlvr.stages.prepare.stage import prepare

@@ -17,7 +17,7 @@ import harness  # noqa: F401  sets the libraries' defaults
 def main() -> None:
     import torch
 
-    from rlvr.flows.context import opened
+    from rlvr.flows.run.context import opened
     from rlvr.stages.artifacts.layout import IterationFiles
     from rlvr.stages.artifacts.samples import read_advantages, read_rollouts
     from rlvr.stages.policy.packing import pack

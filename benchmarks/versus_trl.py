@@ -26,7 +26,7 @@ ALTERNATE = (
 
 
 def run_rlvr(workspace: Path, options: argparse.Namespace) -> dict[str, list[float]]:
-    from rlvr.flows.context import Run
+    from rlvr.flows.run.context import Run
     from rlvr.flows.train import train
     from rlvr.stages.verify.verifier import Verifier
     from rlvr.stages.worker.local import Worker
@@ -57,7 +57,7 @@ def run_trl(workspace: Path, options: argparse.Namespace) -> dict[str, list[floa
     from transformers import TrainerCallback
     from trl import GRPOConfig, GRPOTrainer
 
-    from rlvr.flows.context import opened
+    from rlvr.flows.run.context import opened
     from rlvr.stages.rollout.stage import problem_indices
 
     ends: list[float] = []

@@ -1,1 +1,1 @@
-"""Orchestration: the Prefect flows, the training loop, tracking and the command line."""
+"""The Prefect flows: one for each stage, and the training loop."""

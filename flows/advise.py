@@ -4,11 +4,11 @@ from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 
-from rlvr.flows.context import Run, opened
-from rlvr.flows.definition import stage_flow
-from rlvr.flows.terminal import say, warn
-from rlvr.flows.tracking import connect
-from rlvr.flows.workspace import Workspace
+from rlvr.flows.run.context import Run, opened
+from rlvr.flows.run.spec import Workspace
+from rlvr.flows.services.definition import stage_flow
+from rlvr.flows.tracking.mlflow_runs import connect
+from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.advise import stage
 from rlvr.stages.advise.page import advice_page
 from rlvr.stages.advise.wording import figures, sentences

@@ -5,10 +5,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Literal
 
-from rlvr.flows.context import Run, opened
-from rlvr.flows.definition import stage_flow
-from rlvr.flows.terminal import say, warn
-from rlvr.flows.tracking import Tracker
+from rlvr.flows.run.context import Run, opened
+from rlvr.flows.services.definition import stage_flow
+from rlvr.flows.tracking.mlflow_runs import Tracker
+from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.artifacts.atomic import DamagedError, missing, write_text
 from rlvr.stages.errors import UserError
 from rlvr.stages.evaluate.results import RESULTS, Evaluation, read_evaluation

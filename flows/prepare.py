@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from rlvr.flows.context import opened
-from rlvr.flows.definition import stage_flow
-from rlvr.flows.terminal import say
+from rlvr.flows.run.context import opened
+from rlvr.flows.services.definition import stage_flow
+from rlvr.flows.tracking.terminal import say
 from rlvr.stages.policy.tokenizer import load_tokenizer
 from rlvr.stages.prepare import stage
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from rlvr.flows.definition import stage_flow
-from rlvr.flows.terminal import say
+from rlvr.flows.services.definition import stage_flow
+from rlvr.flows.tracking.terminal import say
 from rlvr.stages.artifacts.atomic import write_text
 from rlvr.stages.evaluate.wording import with_interval
 from rlvr.stages.report.published import read_run

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from rlvr.flows.context import opened
-from rlvr.flows.definition import stage_flow
-from rlvr.flows.terminal import say, warn
+from rlvr.flows.run.context import opened
+from rlvr.flows.services.definition import stage_flow
+from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.artifacts.samples import write_rollouts
 from rlvr.stages.rollout.stage import roll_out
 

@@ -4,13 +4,13 @@ from itertools import count
 from pathlib import Path
 
 from rlvr.flows.advantage import advantage
-from rlvr.flows.context import opened
-from rlvr.flows.definition import stage_flow
 from rlvr.flows.evaluate import evaluate_if_due
-from rlvr.flows.monitor import monitoring
-from rlvr.flows.publish import publish
-from rlvr.flows.resume import SoftwareChange, resume
 from rlvr.flows.rollout import rollout
+from rlvr.flows.run.context import opened
+from rlvr.flows.run.publish import publish
+from rlvr.flows.run.resume import SoftwareChange, resume
+from rlvr.flows.services.definition import stage_flow
+from rlvr.flows.tracking.progress import monitoring
 from rlvr.flows.update import update
 from rlvr.flows.verify import verify
 from rlvr.stages.advantage.stage import needs_another_draw

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from rlvr.flows.context import opened
-from rlvr.flows.definition import stage_flow
+from rlvr.flows.run.context import opened
+from rlvr.flows.services.definition import stage_flow
 from rlvr.stages.advantage.summary import summarise
 from rlvr.stages.artifacts.atomic import write_json
 from rlvr.stages.artifacts.samples import read_advantages, read_rewards, read_rollouts

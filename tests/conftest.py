@@ -7,8 +7,8 @@ from unittest.mock import patch
 
 import pytest
 
-from rlvr.flows.collector import collect_less
-from rlvr.flows.environment import set_defaults
+from rlvr.flows.services.environment import set_defaults
+from rlvr.flows.services.gc_tuning import collect_less
 
 pytest_plugins = ["support.skips"]
 set_defaults()
@@ -40,7 +40,7 @@ def _prefect_home(tmp_path_factory):
 @pytest.fixture(scope="session")
 def prefect(tmp_path_factory):
     """One real Prefect server, for flows in this process and in its children."""
-    from rlvr.flows.prefect_server import prefect_client, prefect_server
+    from rlvr.flows.services.prefect_server import prefect_client, prefect_server
 
     with prefect_server(tmp_path_factory.mktemp("state")), prefect_client():
         yield os.environ["PREFECT_API_URL"]
@@ -83,7 +83,7 @@ def tiny_model_folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def _empty_mlflow_store(tmp_path_factory):
     """Creating a store takes seconds; copying one does not."""
-    from rlvr.flows.tracking import connect
+    from rlvr.flows.tracking.mlflow_runs import connect
 
     state = tmp_path_factory.mktemp("mlflow")
     connect(state)

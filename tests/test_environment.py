@@ -4,7 +4,7 @@ from unittest.mock import patch
 import pytest
 from requests.utils import get_environ_proxies
 
-from rlvr.flows.environment import set_defaults
+from rlvr.flows.services.environment import set_defaults
 
 PROXY = "http://proxy.invalid:3128"
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from rlvr.flows.scaffold import create_workspace, recipes
+from rlvr.flows.run.scaffold import create_workspace, recipes
 from rlvr.stages.params.cautions import cautions
 from rlvr.stages.params.data import as_sources
 from rlvr.stages.params.load import flatten, load_params, read_yaml

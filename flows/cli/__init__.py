@@ -8,10 +8,10 @@ import time
 
 import click
 
-from rlvr.flows.collector import collect_less
-from rlvr.flows.environment import set_defaults
-from rlvr.flows.faults import explain
-from rlvr.flows.lifetime import end_with_dvc
+from rlvr.flows.services.environment import set_defaults
+from rlvr.flows.services.faults import explain
+from rlvr.flows.services.gc_tuning import collect_less
+from rlvr.flows.services.lifetime import end_with_dvc
 from rlvr.stages.artifacts.folders import remove_remade_roots
 
 COMMANDS = {

@@ -24,7 +24,7 @@ def compare(variants: tuple[str, ...], seeds: int, settings: tuple[str, ...]) ->
       rlvr compare grpo grpo+hadw tic --set update.minibatches=2
       rlvr compare grpo grpo,rollout.group_size=16 grpo,advantage.function=mine.py:rank
     """
-    from rlvr.flows.prefect_server import prefect_client, prefect_server
+    from rlvr.flows.services.prefect_server import prefect_client, prefect_server
     from rlvr.stages.compare.variants import read_variants
     from rlvr.stages.params.load import read_yaml
 

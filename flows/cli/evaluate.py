@@ -61,7 +61,7 @@ def evaluate(policy: Literal["base", "trained"] | None, model: str | None, **opt
 
 
 def _evaluate_model(model: str, options: dict[str, Any]) -> None:
-    from rlvr.flows.terminal import say, warn
+    from rlvr.flows.tracking.terminal import say, warn
     from rlvr.stages.evaluate import wording
 
     params, out = _params(model, options), options["out"]
@@ -82,7 +82,7 @@ def _evaluate_model(model: str, options: dict[str, Any]) -> None:
 
 
 def _params(model: str, options: dict[str, Any]) -> "Params":
-    from rlvr.flows.terminal import say
+    from rlvr.flows.tracking.terminal import say
     from rlvr.stages.evaluate.standalone import standalone_params
 
     settings_file = Path("params.yaml")
@@ -100,7 +100,7 @@ def _params(model: str, options: dict[str, Any]) -> "Params":
 
 def _score(params: "Params", sources: Sequence[str], scratch: Path) -> "Evaluation":
     """Every source is read and checked before any weights load."""
-    from rlvr.flows.terminal import say, warn
+    from rlvr.flows.tracking.terminal import say, warn
     from rlvr.stages.artifacts.fingerprint import digest
     from rlvr.stages.evaluate.stage import conditions, eval_sets, evaluate_policy
     from rlvr.stages.evaluate.standalone import fitted, named_sources

@@ -5,17 +5,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rlvr.flows.faults import writing_fault
+from rlvr.flows.services.faults import writing_fault
 from rlvr.stages.artifacts.folders import pin_root
 from rlvr.stages.errors import UserError
 
 if TYPE_CHECKING:
-    from rlvr.flows.context import Run
+    from rlvr.flows.run.context import Run
 
 
 def writable_workspace() -> Path:
     """The current folder, which from now on has to stay where it is."""
-    from rlvr.flows.workspace import real_workspace
+    from rlvr.flows.run.spec import real_workspace
 
     root = Path.cwd()
     if (root / "params.yaml").exists() and (fault := writing_fault(root)):
@@ -30,8 +30,8 @@ def running(meanwhile: Callable[["Run"], object] | None = None) -> Iterator["Run
 
     `meanwhile` is work that needs no server, and is done while that starts.
     """
-    from rlvr.flows.context import opened
-    from rlvr.flows.prefect_server import prefect_client, prefect_server
+    from rlvr.flows.run.context import opened
+    from rlvr.flows.services.prefect_server import prefect_client, prefect_server
 
     root = writable_workspace()
     with opened(root) as run, prefect_server(run.workspace.state):

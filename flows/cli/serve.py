@@ -5,7 +5,7 @@ from contextlib import suppress
 import click
 
 from rlvr.flows.cli.running import writable_workspace
-from rlvr.flows.serving import MLFLOW_PORT, PREFECT_PORT
+from rlvr.flows.tracking.addresses import MLFLOW_PORT, PREFECT_PORT
 
 PORT = click.IntRange(0, 65535)
 
@@ -22,7 +22,7 @@ PORT = click.IntRange(0, 65535)
 )
 def serve(host: str, port: int, mlflow_port: int, cron: str | None, promote: bool) -> None:
     """Serve Prefect's UI and deployments, and MLflow's UI, for this workspace."""
-    from rlvr.flows.serve.servers import serve_workspace
+    from rlvr.flows.services.serve.servers import serve_workspace
 
     with suppress(KeyboardInterrupt):  # the way to end it
         serve_workspace(writable_workspace(), host, port, mlflow_port, cron, promote)

@@ -9,8 +9,8 @@ import click
 from rlvr.flows.cli.running import running, writable_workspace
 
 if TYPE_CHECKING:
-    from rlvr.flows.context import Run
-    from rlvr.flows.resume import SoftwareChange
+    from rlvr.flows.run.context import Run
+    from rlvr.flows.run.resume import SoftwareChange
 
 iteration_option = click.option(
     "--iteration",
@@ -25,9 +25,9 @@ draw_option = click.option(
 @click.command()
 def stamp() -> None:
     """Check the settings, and record what each stage depends on."""
-    from rlvr.flows.publish import adopt_published
-    from rlvr.flows.terminal import say, warn
-    from rlvr.flows.workspace import Workspace
+    from rlvr.flows.run.publish import adopt_published
+    from rlvr.flows.run.spec import Workspace
+    from rlvr.flows.tracking.terminal import say, warn
     from rlvr.stages.artifacts.atomic import write_json
     from rlvr.stages.params.cautions import cautions
 
@@ -122,7 +122,7 @@ def report() -> None:
 
 def _ready(run: "Run", iteration: int | None, draw: int = 0) -> Path:
     """The workspace, with its journal opened if an iteration is asked for."""
-    from rlvr.flows.resume import open_journal
+    from rlvr.flows.run.resume import open_journal
 
     last = run.params.train.iterations
     if iteration is None and draw:

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from rlvr.flows.compare.parent_run import ParentRun
 from rlvr.flows.compare.trials import Trial, plan_trials, run_trial, slug
-from rlvr.flows.definition import TRIAL, stage_flow
-from rlvr.flows.exclusive import exclusively
-from rlvr.flows.scaffold import ensure_repository
-from rlvr.flows.summary import attach_summary
-from rlvr.flows.terminal import say, warn
-from rlvr.flows.tracking import RUN_TAGS
+from rlvr.flows.run.scaffold import ensure_repository
+from rlvr.flows.services.definition import TRIAL, stage_flow
+from rlvr.flows.services.exclusive import exclusively
+from rlvr.flows.tracking.mlflow_runs import RUN_TAGS
+from rlvr.flows.tracking.summary import attach_summary
+from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.artifacts.fingerprint import digest
 from rlvr.stages.compare.comparison import Comparison, Outcome
 from rlvr.stages.compare.page import write_comparison

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlvr.flows.compare.trials import Trial
-from rlvr.flows.terminal import warn
-from rlvr.flows.tracking import (
+from rlvr.flows.tracking.mlflow_runs import (
     compare_view_url,
     connect,
     first_line,
@@ -15,6 +14,7 @@ from rlvr.flows.tracking import (
     run_url,
     safe_name,
 )
+from rlvr.flows.tracking.terminal import warn
 from rlvr.stages.artifacts.atomic import read_json
 from rlvr.stages.compare.differences import Difference
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from rlvr.flows.compare.overrides import overrides
-from rlvr.flows.pipeline import dvc
-from rlvr.flows.stamps import Stamps, compute_stamps
+from rlvr.flows.run.stamps import Stamps, compute_stamps
+from rlvr.flows.services.pipeline import dvc
 from rlvr.stages.artifacts.atomic import read_json, replacing, write_text
 from rlvr.stages.artifacts.fingerprint import digest
 from rlvr.stages.compare.variants import Variant, effective_settings

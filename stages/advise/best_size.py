@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from rlvr.stages.advise.bias import Floats
+from rlvr.stages.advantage.bias import Floats
 from rlvr.stages.advise.constants import Estimate
 
 CONFIDENCE = 0.95

@@ -12,7 +12,7 @@ from math import perm
 
 import numpy as np
 
-from rlvr.stages.advise.bias import Floats
+from rlvr.stages.advantage.bias import Floats
 
 SMALLEST_GROUP = 4
 """Two pairs that share no response."""

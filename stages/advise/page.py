@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 from markupsafe import Markup
 
+from rlvr.stages.advantage.bias import baseline_bias
 from rlvr.stages.advise.best_size import Choice, Cost, predicted_error
-from rlvr.stages.advise.bias import baseline_bias
 from rlvr.stages.advise.stage import Advice
 from rlvr.stages.advise.wording import sentences
+from rlvr.stages.html.charts import Series, line_chart
+from rlvr.stages.html.page import render_page
 from rlvr.stages.params.settings import Params, RolloutParams
-from rlvr.stages.report.charts import Series, line_chart
-from rlvr.stages.report.page import render_page
 
 
 def advice_page(advice: Advice, params: Params) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlvr.stages.advise.bias import Floats
+from rlvr.stages.advantage.bias import Floats
 from rlvr.stages.policy.logprobs import Response, pack_responses, response_logprobs
 from rlvr.stages.policy.model import Policy
 

@@ -8,8 +8,8 @@ from statistics import fmean
 
 import numpy as np
 
+from rlvr.stages.advantage.bias import Floats, baseline_bias, measured_bias
 from rlvr.stages.advise.best_size import Choice, Cost, choose_size
-from rlvr.stages.advise.bias import Floats, baseline_bias, measured_bias
 from rlvr.stages.advise.constants import (
     SMALLEST_GROUP,
     Estimate,

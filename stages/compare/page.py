@@ -11,8 +11,8 @@ from rlvr.stages.artifacts.atomic import replacing, write_json, write_text
 from rlvr.stages.compare.comparison import Comparison
 from rlvr.stages.compare.differences import ERROR_RATE, accuracies, eval_sets
 from rlvr.stages.compare.tables import contrast_table, result_tables
-from rlvr.stages.report.charts import Interval, Series, interval_chart, line_chart
-from rlvr.stages.report.page import TEMPLATES, render_page
+from rlvr.stages.html.charts import Interval, Series, interval_chart, line_chart
+from rlvr.stages.html.page import TEMPLATES, render_page
 
 TEMPLATE = Path(__file__).parent / "templates" / "comparison.html"
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from rlvr.stages.advise.bias import baseline_bias
-from rlvr.stages.report.charts import Series, bar_chart, line_chart
+from rlvr.stages.advantage.bias import baseline_bias
+from rlvr.stages.html.charts import Series, bar_chart, line_chart
 from rlvr.stages.report.groups import GroupFacts
 
 

@@ -3,7 +3,7 @@
 from markupsafe import Markup
 
 from rlvr.stages.evaluate.results import SetResult
-from rlvr.stages.report.charts import Interval, Series, interval_chart, line_chart
+from rlvr.stages.html.charts import Interval, Series, interval_chart, line_chart
 from rlvr.stages.report.published import PublishedRun
 
 CURVES = {

@@ -1,13 +1,14 @@
 """The run's page."""
 
 from collections import Counter
+from pathlib import Path
 
 from rlvr.stages.evaluate.results import Evaluation
+from rlvr.stages.html.page import render_page
 from rlvr.stages.report.bias import bands, bias_charts
 from rlvr.stages.report.curves import evaluation_charts, learning_curves
 from rlvr.stages.report.findings import findings
 from rlvr.stages.report.groups import clipped, shown_groups, survey
-from rlvr.stages.report.page import TEMPLATES, render_page
 from rlvr.stages.report.published import PublishedRun
 
 MOST_STATUSES = 20
@@ -24,7 +25,7 @@ def run_page(run: PublishedRun) -> str:
     }
     overall = sum(counts.values(), Counter())
     return render_page(
-        TEMPLATES / "run.html",
+        Path(__file__).parent / "templates" / "run.html",
         run=run,
         size=size,
         with_hadw=with_hadw,

@@ -13,7 +13,7 @@ from rlvr.stages.policy.model import Policy
 from rlvr.stages.policy.packing import Pack
 from rlvr.stages.update.batch import Sample, split_by_tokens
 from rlvr.stages.update.loss import Objective, Observed, policy_loss
-from rlvr.stages.update.team import ALONE, Team
+from rlvr.stages.update.process_group import ALONE, Team
 
 FILLER = [Sample(0, [0], [0], [0.0], 0.0)]
 

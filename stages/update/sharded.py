@@ -10,7 +10,7 @@ from torch.distributed.fsdp import FSDPModule, MixedPrecisionPolicy, fully_shard
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from rlvr.stages.policy.model import Policy
-from rlvr.stages.update.team import Team
+from rlvr.stages.update.process_group import Team
 
 
 class ShardedTeam(Team):

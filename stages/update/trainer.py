@@ -13,15 +13,15 @@ from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 
 from rlvr.stages.errors import MismatchError, UserError
+from rlvr.stages.params.schedule import learning_rate
 from rlvr.stages.params.settings import Params
 from rlvr.stages.policy.lora import adapters_off
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.policy.weights import whole
 from rlvr.stages.update.batch import Sample, split_by_group
 from rlvr.stages.update.gradient import Minibatch
-from rlvr.stages.update.moments import load_moments, save_moments
-from rlvr.stages.update.schedule import learning_rate
-from rlvr.stages.update.team import ALONE, Team
+from rlvr.stages.update.optimizer_state import load_moments, save_moments
+from rlvr.stages.update.process_group import ALONE, Team
 
 MAX_MISMATCH = {torch.float32: 0.01, torch.bfloat16: 0.1}
 """Limits on the mean absolute difference of log-probs, above what rounding explains."""

@@ -21,7 +21,7 @@ from rlvr.stages.policy.model import Policy
 from rlvr.stages.policy.tokenizer import load_tokenizer
 from rlvr.stages.rollout.engine import Completion, Engine, Request, choose_engine
 from rlvr.stages.update.batch import Sample
-from rlvr.stages.update.team import ALONE, Team
+from rlvr.stages.update.process_group import ALONE, Team
 from rlvr.stages.update.trainer import Trainer
 from rlvr.stages.worker.interface import response_text
 from rlvr.stages.worker.memory import capacity, footprint_of, out_of_memory, refuse_if_too_large

@@ -102,7 +102,7 @@ def workspace(plain_flows, new_workspace):
 
 @pytest.mark.slow
 def test_the_command_writes_its_page_and_logs_to_mlflow(workspace, forked_stages):
-    from rlvr.flows.tracking import connect
+    from rlvr.flows.tracking.mlflow_runs import connect
 
     output = command(workspace, forked_stages, "rlvr advise --prompts 30 --group-size 8").stdout
     assert "best group size per sample" in output

@@ -7,6 +7,7 @@ import pytest
 from scipy.stats import binom
 
 from rlvr.stages.advantage.baselines import group_advantages
+from rlvr.stages.advantage.bias import baseline_bias, measured_bias
 from rlvr.stages.advise.best_size import (
     Cost,
     best_size,
@@ -14,7 +15,6 @@ from rlvr.stages.advise.best_size import (
     predicted_error,
     size_interval,
 )
-from rlvr.stages.advise.bias import baseline_bias, measured_bias
 from rlvr.stages.advise.constants import Estimate, Moments, estimate_constants, group_moments
 
 CHANCES = np.array([0.5, 0.3, 0.2])

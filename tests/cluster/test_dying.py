@@ -8,10 +8,10 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from rlvr.flows.lifetime import is_alive
 from rlvr.flows.prepare import prepare
+from rlvr.flows.run.spec import Workspace
+from rlvr.flows.services.lifetime import is_alive
 from rlvr.flows.train import train
-from rlvr.flows.workspace import Workspace
 from rlvr.stages.artifacts.samples import read_rollouts
 from support.processes import survivors
 from support.workspaces import configure, environment, train_here

@@ -10,8 +10,8 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from rlvr.flows.lifetime import is_alive
 from rlvr.flows.prepare import prepare
+from rlvr.flows.services.lifetime import is_alive
 from rlvr.stages.artifacts.checkpoints import OPTIMISER, POLICY
 from rlvr.stages.errors import UserError
 from rlvr.stages.rollout.engine import Request

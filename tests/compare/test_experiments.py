@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from rlvr.flows.compare.trials import plan_trials
-from rlvr.flows.tracking import connect
+from rlvr.flows.tracking.mlflow_runs import connect
 from rlvr.stages.compare.variants import read_variants
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.load import read_yaml

@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 
-from rlvr.flows.context import Run, opened
 from rlvr.flows.evaluate import evaluate, evaluate_if_due
 from rlvr.flows.prepare import prepare
 from rlvr.flows.report import report
-from rlvr.flows.tracking import connect
+from rlvr.flows.run.context import Run, opened
+from rlvr.flows.tracking.mlflow_runs import connect
 from rlvr.flows.train import train
 from rlvr.stages.errors import UserError
 from rlvr.stages.evaluate.results import read_evaluation

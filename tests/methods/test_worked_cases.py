@@ -9,8 +9,8 @@ import torch
 from scipy.stats import binom
 
 from rlvr.stages.advantage.baselines import group_advantages
+from rlvr.stages.advantage.bias import baseline_bias
 from rlvr.stages.advantage.stage import compute_advantages
-from rlvr.stages.advise.bias import baseline_bias
 from rlvr.stages.artifacts.samples import Reward
 from rlvr.stages.params.presets import PRESETS
 from rlvr.stages.params.settings import Params

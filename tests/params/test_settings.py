@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from rlvr.flows.scaffold import TEMPLATES
+from rlvr.flows.run.scaffold import TEMPLATES
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.cautions import cautions
 from rlvr.stages.params.load import edit_params, flatten, load_params, read_yaml

@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
+from rlvr.flows.run.spec import Workspace
 from rlvr.flows.train import train
-from rlvr.flows.workspace import Workspace
 from rlvr.stages.artifacts import checkpoints
 from rlvr.stages.errors import UserError
 from rlvr.stages.update.trainer import Trainer

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from rlvr.flows.exclusive import is_idle
+from rlvr.flows.services.exclusive import is_idle
 from support.first_run import ENDLESS
 from support.processes import prefect_servers, processes_in, started, survivors, wait_for
 from support.workspaces import OWN_SERVER, command, configure

@@ -7,7 +7,7 @@ import sqlite3
 
 import pytest
 
-from rlvr.flows.faults import explain
+from rlvr.flows.services.faults import explain
 from rlvr.flows.train import train
 from rlvr.stages.artifacts import folders
 from rlvr.stages.artifacts.atomic import write_text

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from rlvr.flows.dvc_guard import guarded
-from rlvr.flows.lifetime import is_alive
+from rlvr.flows.services.dvc_guard import guarded
+from rlvr.flows.services.lifetime import is_alive
 
 DVC = """
 import pathlib, subprocess, sys, time

@@ -9,7 +9,7 @@ import pytest
 from support.workspaces import command
 
 SEND = """
-from rlvr.flows.prefect_server import prefect_client
+from rlvr.flows.services.prefect_server import prefect_client
 from prefect.logging.handlers import APILogWorker
 
 with prefect_client():

@@ -7,9 +7,9 @@ import signal
 import pytest
 
 from rlvr.flows.prepare import prepare
-from rlvr.flows.tracking import connect
+from rlvr.flows.run.spec import Workspace
+from rlvr.flows.tracking.mlflow_runs import connect
 from rlvr.flows.train import train
-from rlvr.flows.workspace import Workspace
 from support.kills import STATEFUL, Moment, results, rlvr
 from support.workspaces import contents
 

@@ -10,19 +10,19 @@ from pathlib import Path
 
 import pytest
 
-from rlvr.flows import stamps
 from rlvr.flows.advantage import advantage
-from rlvr.flows.context import opened
 from rlvr.flows.prepare import prepare
-from rlvr.flows.publish import adopt_published
-from rlvr.flows.resume import open_journal
 from rlvr.flows.rollout import rollout
-from rlvr.flows.tracking import connect
+from rlvr.flows.run import stamps
+from rlvr.flows.run.context import opened
+from rlvr.flows.run.publish import adopt_published
+from rlvr.flows.run.resume import open_journal
+from rlvr.flows.run.spec import Workspace
+from rlvr.flows.run.upkeep import drop_journals, promote_policy, replay_policy
+from rlvr.flows.tracking.mlflow_runs import connect
 from rlvr.flows.train import train
 from rlvr.flows.update import update
-from rlvr.flows.upkeep import drop_journals, promote_policy, replay_policy
 from rlvr.flows.verify import verify
-from rlvr.flows.workspace import Workspace
 from rlvr.stages.artifacts.samples import read_rollouts, write_rollouts
 from rlvr.stages.errors import UserError
 from rlvr.stages.worker.local import Worker

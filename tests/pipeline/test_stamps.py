@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from rlvr.flows import stamps
-from rlvr.flows.workspace import Workspace
+from rlvr.flows.run import stamps
+from rlvr.flows.run.spec import Workspace
 from rlvr.stages.errors import UserError
 from support.tiny import save_tiny_model
 from support.workspaces import configure, tiny_workspace

@@ -32,8 +32,8 @@ def test_a_stored_run_reports_replays_and_continues(workspace, capsys):
     from safetensors.torch import load_file
 
     from rlvr.flows.report import report
+    from rlvr.flows.run.upkeep import replay_policy
     from rlvr.flows.train import train
-    from rlvr.flows.upkeep import replay_policy
     from support.workspaces import configure, contents
 
     report(workspace)

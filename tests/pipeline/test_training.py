@@ -8,11 +8,11 @@ import pytest
 from rlvr.flows.advantage import advantage
 from rlvr.flows.prepare import prepare
 from rlvr.flows.rollout import rollout
-from rlvr.flows.tracking import connect, safe_name
+from rlvr.flows.run.spec import Workspace
+from rlvr.flows.tracking.mlflow_runs import connect, safe_name
 from rlvr.flows.train import train
 from rlvr.flows.update import update
 from rlvr.flows.verify import verify
-from rlvr.flows.workspace import Workspace
 from rlvr.stages.artifacts.samples import read_advantages, read_rewards, read_rollouts
 from rlvr.stages.errors import UserError
 from rlvr.stages.worker.local import Worker

@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from rlvr.stages.report.charts import Interval, Series, bar_chart, interval_chart, line_chart
+from rlvr.stages.html.charts import Interval, Series, bar_chart, interval_chart, line_chart
 
 
 def shapes(chart, tag):

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.testclient import TestClient
 
-from rlvr.flows import busy_database
+from rlvr.flows.services import busy_database
 
 
 @pytest.mark.slow

@@ -4,11 +4,11 @@ import threading
 
 import pytest
 
-from rlvr.flows.exclusive import exclusively, is_idle
+from rlvr.flows.services.exclusive import exclusively, is_idle
 
 HOLD = """
 import pathlib, sys
-from rlvr.flows.exclusive import exclusively
+from rlvr.flows.services.exclusive import exclusively
 with exclusively(pathlib.Path.cwd()):
     print(flush=True)
     sys.stdin.read()

@@ -3,9 +3,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from rlvr.flows.serve.mlflow_ui import mlflow_ui
-from rlvr.flows.tracking import Tracker, connect, run_url
-from rlvr.flows.workspace import Workspace
+from rlvr.flows.run.spec import Workspace
+from rlvr.flows.services.serve.mlflow_ui import mlflow_ui
+from rlvr.flows.tracking.mlflow_runs import Tracker, connect, run_url
 from support.workspaces import train_here
 
 

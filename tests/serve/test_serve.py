@@ -13,7 +13,7 @@ import httpx
 import psutil
 import pytest
 
-from rlvr.flows.serve.servers import explain_access
+from rlvr.flows.services.serve.servers import explain_access
 from rlvr.stages.params.load import load_params, read_yaml
 from support.processes import processes_in
 from support.tiny import write_tiny_problems
@@ -22,10 +22,10 @@ from support.workspaces import OWN_SERVER, command, environment
 EVERY_TEN_SECONDS = "* * * * * */10"
 STAGE = """
 import os, pathlib, sys
-from rlvr.flows.prefect_server import prefect_client, prefect_server
+from rlvr.flows.services.prefect_server import prefect_client, prefect_server
 
 with prefect_server(pathlib.Path(".rlvr").resolve()), prefect_client():
-    from rlvr.flows.definition import stage_flow
+    from rlvr.flows.services.definition import stage_flow
 
     @stage_flow
     def step(iteration: int) -> None: ...

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from rlvr.flows.lifetime import is_alive
+from rlvr.flows.services.lifetime import is_alive
 from support.workspaces import environment
 
 
@@ -48,7 +48,7 @@ def prefect_servers(folder):
     for process in processes_in(folder):
         with suppress(psutil.Error, ProcessLookupError):
             # A server's fork, on its way to another program, has the same command line.
-            if "rlvr.flows.prefect_process" in process.cmdline():
+            if "rlvr.flows.services.prefect_process" in process.cmdline():
                 found.add(os.getsid(process.pid))
     return found
 

@@ -7,7 +7,7 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
-from rlvr.flows.scaffold import create_workspace
+from rlvr.flows.run.scaffold import create_workspace
 from rlvr.stages.params.load import edit_params
 from support.tiny import write_tiny_problems
 

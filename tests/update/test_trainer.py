@@ -8,12 +8,12 @@ import torch
 from rlvr.stages.artifacts.samples import Advantage, Rollout
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.presets import PRESETS
+from rlvr.stages.params.schedule import learning_rate
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.rollout.engine import Request
 from rlvr.stages.update.batch import Sample, split_by_group, training_samples
 from rlvr.stages.update.gradient import Minibatch
 from rlvr.stages.update.loss import Objective, Observed, policy_loss
-from rlvr.stages.update.schedule import learning_rate
 from rlvr.stages.update.trainer import Trainer
 from rlvr.stages.worker.local import Worker
 from support.reference import gradient, overlapping_rows, relative_error, scored, settings, weights

@@ -25,7 +25,7 @@ from rlvr.stages.rollout.engine import choose_engine, vllm_version
 from rlvr.stages.user_code import function_file
 
 Stamps = dict[str, dict[str, Any]]
-PACKAGE = Path(__file__).parent.parent
+PACKAGE = Path(__file__).parents[2]
 
 _SAMPLING = ["stages/policy", "stages/rollout", "stages/worker"]
 _ADVANTAGE = ["stages/advantage", "stages/params/presets.py"]
@@ -36,7 +36,7 @@ CODE = {
     "advantage": _ADVANTAGE,
     "train": [*_SAMPLING, "stages/verify", *_ADVANTAGE, "stages/update", "flows/update.py"],
     "evaluate": [*_SAMPLING, "stages/verify", "stages/evaluate"],
-    "report": ["stages/report", "stages/evaluate", "stages/advise/bias.py"],
+    "report": ["stages/report", "stages/html", "stages/evaluate", "stages/advantage/bias.py"],
 }
 _MODEL = ["numpy", "tokenizers", "torch", "transformers"]
 _GRADING = ["antlr4-python3-runtime", "latex2sympy2-extended", "math-verify", "sympy"]

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from rlvr.flows.lifetime import GRACE_SECONDS, is_alive, runs
+from rlvr.flows.services.lifetime import GRACE_SECONDS, is_alive, runs
 
 STARTING_CPU_SECONDS = 0.5
 

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from rlvr.flows.serving import mlflow_address
-from rlvr.flows.summary import attach_summary, training_summary
-from rlvr.flows.terminal import warn
-from rlvr.flows.workspace import Workspace
+from rlvr.flows.run.spec import Workspace
+from rlvr.flows.tracking.addresses import mlflow_address
+from rlvr.flows.tracking.summary import attach_summary, training_summary
+from rlvr.flows.tracking.terminal import warn
 from rlvr.stages.artifacts.atomic import read_json, write_text
 from rlvr.stages.artifacts.fingerprint import digest
 from rlvr.stages.artifacts.folders import make_folder

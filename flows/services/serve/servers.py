@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from rlvr.flows.prefect_server import OWN_SERVER, prefect_client, prefect_server
-from rlvr.flows.serve.mlflow_ui import mlflow_ui
-from rlvr.flows.serving import announced, serve_record
-from rlvr.flows.terminal import say, warn
-from rlvr.flows.tracking import tracking_server, without_login
+from rlvr.flows.services.prefect_server import OWN_SERVER, prefect_client, prefect_server
+from rlvr.flows.services.serve.mlflow_ui import mlflow_ui
+from rlvr.flows.tracking.addresses import announced, serve_record
+from rlvr.flows.tracking.mlflow_runs import tracking_server, without_login
+from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.load import load_params
 
@@ -27,7 +27,7 @@ def serve_workspace(
     private = "PREFECT_HOME" not in os.environ and not os.environ.get("PREFECT_API_URL")
     os.environ.setdefault("PREFECT_HOME", str(state / "prefect"))  # read when Prefect is imported
     Path(os.environ["PREFECT_HOME"]).mkdir(parents=True, exist_ok=True)
-    from rlvr.flows.serve.deployments import Deployments, cron_schedule
+    from rlvr.flows.services.serve.deployments import Deployments, cron_schedule
 
     schedule = cron_schedule(cron) if cron else None
     with _only_one(state), _servers(state, host, port, mlflow_port) as (addresses, ports):

@@ -14,9 +14,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from rlvr.flows.faults import writing_fault
-from rlvr.flows.lifetime import dvc_above
-from rlvr.flows.serving import announced, dvc_record, live_addresses, serve_record, users_lock
+from rlvr.flows.services.faults import writing_fault
+from rlvr.flows.services.lifetime import dvc_above
+from rlvr.flows.tracking.addresses import (
+    announced,
+    dvc_record,
+    live_addresses,
+    serve_record,
+    users_lock,
+)
 from rlvr.stages.artifacts.folders import make_folder
 from rlvr.stages.errors import UserError
 
@@ -120,7 +126,7 @@ def _start(
     arguments = [str(state), owner, *map(str, descriptors)]
     with Path(log).open("w") as output:
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "rlvr.flows.prefect_process", *arguments],
+            [sys.executable, "-P", "-m", "rlvr.flows.services.prefect_process", *arguments],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,

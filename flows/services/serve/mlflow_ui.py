@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from rlvr.flows.tracking import connect, first_line, tracking_uri
+from rlvr.flows.tracking.mlflow_runs import connect, first_line, tracking_uri
 from rlvr.stages.errors import UserError
 
 

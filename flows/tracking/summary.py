@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from urllib.parse import quote
 
-from rlvr.flows.terminal import warn
-from rlvr.flows.workspace import Workspace
+from rlvr.flows.run.spec import Workspace
+from rlvr.flows.tracking.terminal import warn
 from rlvr.stages.artifacts.atomic import read_json
 from rlvr.stages.compare.tables import Table, as_markdown
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from rlvr.flows.stamps import Stamps, compute_stamps
+from rlvr.flows.run.stamps import Stamps, compute_stamps
 from rlvr.stages.artifacts.fingerprint import digest
 from rlvr.stages.artifacts.journal import Journal
 from rlvr.stages.artifacts.layout import PilotFiles

@@ -16,9 +16,9 @@ from prefect.schedules import Cron, Schedule
 from prefect.states import Crashed
 from prefect.types.entrypoint import EntrypointType
 
-from rlvr.flows.exclusive import is_idle
-from rlvr.flows.serve.deployed import Stage, comparison, pipeline
-from rlvr.flows.terminal import say
+from rlvr.flows.services.exclusive import is_idle
+from rlvr.flows.services.serve.deployed import Stage, comparison, pipeline
+from rlvr.flows.tracking.terminal import say
 from rlvr.stages.artifacts.fingerprint import digest
 from rlvr.stages.errors import UserError
 

@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rlvr.flows.terminal import say, warn
-from rlvr.flows.workspace import Workspace
+from rlvr.flows.run.spec import Workspace
+from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.artifacts.checkpoints import begin_checkpoint
 from rlvr.stages.artifacts.journal import Journal
 from rlvr.stages.artifacts.layout import IterationFiles

@@ -9,9 +9,9 @@ from itertools import takewhile
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from rlvr.flows.context import Run
-from rlvr.flows.terminal import console, say, warn
-from rlvr.flows.tracking import Tracker
+from rlvr.flows.run.context import Run
+from rlvr.flows.tracking.mlflow_runs import Tracker
+from rlvr.flows.tracking.terminal import console, say, warn
 from rlvr.stages.advantage.summary import signal_advice
 from rlvr.stages.artifacts.atomic import read_json
 from rlvr.stages.errors import UserError

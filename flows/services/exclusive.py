@@ -13,7 +13,7 @@ from typing import IO
 
 import psutil
 
-from rlvr.flows.terminal import say
+from rlvr.flows.tracking.terminal import say
 
 STAGES = ("prepare", "rollout", "verify", "advantage", "train", "evaluate", "report")
 WORK = {"dvc": ("repro", "exp"), "rlvr": ("run", "update", *STAGES)}

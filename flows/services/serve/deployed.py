@@ -11,13 +11,13 @@ from prefect import flow
 from prefect.runtime import flow_run
 from pydantic import Field
 
-from rlvr.flows.definition import readable_name
-from rlvr.flows.exclusive import exclusively
-from rlvr.flows.prefect_server import using_server
-from rlvr.flows.summary import attach_summary, pipeline_summary
-from rlvr.flows.terminal import say
-from rlvr.flows.tracking import published_run_url
-from rlvr.flows.upkeep import promote_policy
+from rlvr.flows.run.upkeep import promote_policy
+from rlvr.flows.services.definition import readable_name
+from rlvr.flows.services.exclusive import exclusively
+from rlvr.flows.services.prefect_server import using_server
+from rlvr.flows.tracking.mlflow_runs import published_run_url
+from rlvr.flows.tracking.summary import attach_summary, pipeline_summary
+from rlvr.flows.tracking.terminal import say
 from rlvr.stages.artifacts.atomic import read_json
 from rlvr.stages.artifacts.tables import read_header
 from rlvr.stages.errors import UserError

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from itertools import count
 from typing import Any, Literal
 
-from rlvr.flows.context import Run
-from rlvr.flows.publish import adopt_published
-from rlvr.flows.terminal import say, warn
+from rlvr.flows.run.context import Run
+from rlvr.flows.run.publish import adopt_published
+from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.artifacts.atomic import DamagedError, copy, read_json, write_json
 from rlvr.stages.artifacts.fingerprint import file_digest
 from rlvr.stages.artifacts.journal import Journal, journals

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-from rlvr.flows.collector import collect_less
-from rlvr.flows.lifetime import GRACE_SECONDS, await_end
-from rlvr.flows.serving import dvc_record, users_lock
+from rlvr.flows.services.gc_tuning import collect_less
+from rlvr.flows.services.lifetime import GRACE_SECONDS, await_end
+from rlvr.flows.tracking.addresses import dvc_record, users_lock
 
 if TYPE_CHECKING:
     import uvicorn
@@ -52,7 +52,7 @@ class Server:
         from prefect.server.api.server import create_app
         from prefect.server.database import provide_database_interface
 
-        from rlvr.flows.busy_database import RetryWhileBusy
+        from rlvr.flows.services.busy_database import RetryWhileBusy
 
         with (home / "migration.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)  # two servers that create one database race

@@ -15,7 +15,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from rlvr.stages.policy.weights import own_rows
-from rlvr.stages.update.team import Team
+from rlvr.stages.update.process_group import Team
 
 
 def save_moments(

@@ -3,8 +3,8 @@
 import stat
 from pathlib import Path
 
-from rlvr.flows.context import opened
-from rlvr.flows.terminal import say, warn
+from rlvr.flows.run.context import opened
+from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.artifacts.atomic import copy, read_json, remove, replacing
 from rlvr.stages.artifacts.fingerprint import file_digest
 from rlvr.stages.artifacts.journal import BusyError, Journal, journals

@@ -8,10 +8,10 @@ import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 
-from rlvr.flows.dvc_guard import guarded
-from rlvr.flows.prefect_server import prefect_server
-from rlvr.flows.scaffold import ensure_repository
-from rlvr.flows.terminal import warn
+from rlvr.flows.run.scaffold import ensure_repository
+from rlvr.flows.services.dvc_guard import guarded
+from rlvr.flows.services.prefect_server import prefect_server
+from rlvr.flows.tracking.terminal import warn
 from rlvr.stages.artifacts.folders import make_folder
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.load import load_params, read_yaml

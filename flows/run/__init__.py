@@ -1,0 +1,1 @@
+"""A run's identity, its files and its resources."""

@@ -1,0 +1,1 @@
+"""The processes around a run: Prefect's server, DVC and `rlvr serve`."""

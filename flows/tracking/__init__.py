@@ -1,0 +1,1 @@
+"""What a run tells: the terminal, its progress and MLflow."""
