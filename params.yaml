@@ -87,6 +87,7 @@ train:                        # docs/runs.md
   journal: .rlvr/runs         # where unfinished work lives; may be on durable storage
   patience: 10                # stop after this many iterations in a row with no signal
   max_mismatch: null          # limit on mean |sampler - trainer| log-prob; null: 0.01 fp32, 0.1 bf16
+  on_software_change: keep    # after an upgrade, keep the run and go on with it; or restart
 
 evaluate:                     # docs/evaluation.md
   samples: 4                  # per problem

@@ -33,6 +33,7 @@ from rlvr.stages.update.batch import Sample
 from rlvr.stages.update.gradient import Minibatch
 from rlvr.stages.update.trainer import Trainer
 from rlvr.stages.worker.local import MICRO_BATCH_TOKENS
+from support.batches import sample_of
 
 QWEN3_SMALLEST = {
     "vocab_size": 151936,
@@ -90,7 +91,7 @@ def random_groups(
         prompt = random_tokens(model, prompt_tokens)
         for index in range(GROUP_SIZE):
             tokens = random_tokens(model, random.randint(response_tokens // 4, response_tokens))
-            samples.append(Sample(group, prompt, tokens, [0.0] * len(tokens), (-1.0) ** index))
+            samples.append(sample_of(group, prompt, tokens, [0.0] * len(tokens), (-1.0) ** index))
     return samples
 
 
@@ -167,7 +168,7 @@ def time_update(policy: Policy, samples: list[Sample], budget: int) -> None:
     params = Params.model_validate({"train": {"max_mismatch": 1e9}})
     trainer = Trainer(policy, params, budget)
     ours = measure(lambda: trainer.update(samples, 1), policy.device)
-    trainer.move_moments(torch.device("cpu"))
+    trainer.move_optimizer_state(torch.device("cpu"))
     optimiser = torch.optim.AdamW(policy.model.parameters(), 2e-5, fused=True)
 
     def padded() -> None:

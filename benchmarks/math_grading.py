@@ -16,7 +16,8 @@ import statistics
 import subprocess
 import sys
 import time
-from pathlib import Path
+from pathlib import Pathfrom rlvr.stages.user_code import UserCode
+
 
 
 def stock_verdict(pair: tuple[str, str]) -> bool:
@@ -40,7 +41,7 @@ def grade_with_rlvr(pairs: list[tuple[str, str]], workers: int) -> list[bool]:
     from rlvr.stages.verify.verifier import Verifier
 
     attempts = [(Problem("", "math", "", gold), response) for gold, response in pairs]
-    with Verifier(VerifyParams(), Path(), workers) as verifier:
+    with Verifier(VerifyParams(), UserCode(Path()), workers) as verifier:
         return [verdict.correct for verdict in verifier.grade(attempts)]
 
 

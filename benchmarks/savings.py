@@ -19,7 +19,7 @@ def main() -> None:
 
     from rlvr.flows.run.context import opened
     from rlvr.stages.artifacts.layout import IterationFiles
-    from rlvr.stages.artifacts.samples import read_advantages, read_rollouts
+    from rlvr.stages.artifacts.samples import read_advantages
     from rlvr.stages.policy.packing import pack
     from rlvr.stages.update.batch import training_samples
     from rlvr.stages.update.gradient import Minibatch

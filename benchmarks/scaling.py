@@ -15,7 +15,8 @@ from pathlib import Path
 from harness import scratch_folder, watch
 
 PROMPT, GROUP, LAYERS, WIDTH, VOCABULARY = 32, 8, 6, 576, 8192
-CASES = {"base": (4, 32), "10x prompts": (40, 32), "10x length": (4, 320)}
+CASES = {"base": (4, 32), "10x prompts": (40, 32), "10x length": (4, 320)}from support.batches import sample_of
+
 
 
 def measure(prompts: int, length: int) -> dict[str, float]:
@@ -46,7 +47,7 @@ def measure(prompts: int, length: int) -> dict[str, float]:
     start = time.perf_counter()
     completions = engine.sample(requests, length, 1.0)
     samples = [
-        Sample(n // GROUP, request.prompt_ids, drawn.token_ids, drawn.logprobs, (-1.0) ** n)
+        sample_of(n // GROUP, request.prompt_ids, drawn.token_ids, drawn.logprobs, (-1.0) ** n)
         for n, (request, drawn) in enumerate(zip(requests, completions, strict=True))
     ]
     Trainer(policy, Params(), budget).update(samples, 1)

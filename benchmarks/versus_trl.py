@@ -27,9 +27,9 @@ ALTERNATE = (
 
 def run_rlvr(workspace: Path, options: argparse.Namespace) -> dict[str, list[float]]:
     from rlvr.flows.run.context import Run
-    from rlvr.flows.train import train
     from rlvr.stages.verify.verifier import Verifier
     from rlvr.stages.worker.local import Worker
+    from support.flows import train
 
     parts: dict[str, list[float]] = defaultdict(list)
 

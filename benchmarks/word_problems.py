@@ -11,7 +11,8 @@ from pathlib import Path
 
 import harness  # noqa: F401
 
-from rlvr.stages.artifacts.samples import read_rewards, read_rollouts
+from rlvr.stages.artifacts.batch import Batch
+from rlvr.stages.artifacts.samples import read_rewards
 from rlvr.stages.evaluate.results import accuracy_changes, read_evaluation, samples_file
 from rlvr.stages.evaluate.wording import with_interval
 from support.workspaces import command, configure, environment
@@ -28,7 +29,7 @@ def advantages(rewards, scores, lengths):
 
 def verdicts(folder: Path, name: str) -> list[bool | None]:
     """Whether each problem's response is right; None where it was cut off."""
-    rollouts, _ = read_rollouts(samples_file(folder, "rollouts", name))
+    rollouts = list(Batch(samples_file(folder, "rollouts", name)))
     rewards, _ = read_rewards(samples_file(folder, "rewards", name))
     pairs = zip(rollouts, rewards, strict=True)
     return [reward.correct if rollout.finished else None for rollout, reward in pairs]

@@ -4,8 +4,7 @@ from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 
-from rlvr.flows.run.context import Run, opened
-from rlvr.flows.run.spec import Workspace
+from rlvr.flows.run.spec import Spec
 from rlvr.flows.services.definition import stage_flow
 from rlvr.flows.tracking.mlflow_runs import connect
 from rlvr.flows.tracking.terminal import say, warn
@@ -17,41 +16,41 @@ from rlvr.stages.artifacts.fingerprint import derive_seed
 from rlvr.stages.errors import UserError
 from rlvr.stages.rollout.stage import sample_groups
 from rlvr.stages.verify.stage import fault_warnings, score_rollouts
+from rlvr.stages.verify.verifier import Verifier
 
 
 @stage_flow
-def advise(workspace: Path, prompts: int, group_size: int) -> None:
+def advise(spec: Spec, verifier: Verifier, prompts: int, group_size: int) -> None:
     """Measure the gradient's noise on so many groups, and write artifacts/advice/."""
-    with opened(workspace) as run:
-        if not (run.workspace.problems / "train.parquet").exists():
-            raise UserError("The problems are not prepared yet. Run `dvc repro prepare` first.")
-        advice = _measure(run, prompts, group_size)
-        asked = {"prompts": prompts, "group_size": group_size}
-        bias = {"group_size": advice.bias_group_size, "points": list(map(asdict, advice.bias))}
-        folder = run.workspace.artifacts / "advice"
-        write_json(folder / "advice.json", {**asked, **figures(advice), "bias": bias})
-        write_text(folder / "index.html", advice_page(advice, run.params))
-        for line in sentences(advice, run.params):
-            say(line)
-        say(f"plots: {(folder / 'index.html').relative_to(run.workspace.root)}")
-        try:
-            _track(run.workspace, asked, figures(advice), folder)
-        except Exception as error:
-            cause = str(error).strip().partition("\n")[0][:160]
-            warn(f"MLflow did not record this advice ({cause}).")
+    if not (spec.problems / "train.parquet").exists():
+        raise UserError("The problems are not prepared yet. Run `dvc repro prepare` first.")
+    advice = _measure(spec, verifier, prompts, group_size)
+    asked = {"prompts": prompts, "group_size": group_size}
+    bias = {"group_size": advice.bias_group_size, "points": list(map(asdict, advice.bias))}
+    folder = spec.artifacts / "advice"
+    write_json(folder / "advice.json", {**asked, **figures(advice), "bias": bias})
+    write_text(folder / "index.html", advice_page(advice, spec.params))
+    for line in sentences(advice, spec.params):
+        say(line)
+    say(f"plots: {(folder / 'index.html').relative_to(spec.root)}")
+    try:
+        _track(spec, asked, figures(advice), folder)
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0][:160]
+        warn(f"MLflow did not record this advice ({cause}).")
 
 
-def _measure(run: Run, prompts: int, group_size: int) -> stage.Advice:
+def _measure(spec: Spec, verifier: Verifier, prompts: int, group_size: int) -> stage.Advice:
     from rlvr.stages.advise.sketch import ScoreSketcher
     from rlvr.stages.policy.lora import add_adapters
     from rlvr.stages.worker.local import Worker
     from rlvr.stages.worker.memory import out_of_memory
 
-    params, sampling = run.params, run.params.rollout
-    problems = stage.draw_problems(run.problems, prompts, params.seed)
+    params, sampling = spec.params, spec.params.rollout
+    problems = stage.draw_problems(spec.train_problems, prompts, params.seed)
     say(f"sampling {prompts} groups of {group_size}")
     # A local worker, whatever the cluster. Closing it frees the engine's memory for the gradients.
-    with closing(Worker(params, run.workspace.base_model)) as worker:
+    with closing(Worker(params, spec.base_model)) as worker:
         rollouts = sample_groups(
             worker,
             problems,
@@ -60,8 +59,8 @@ def _measure(run: Run, prompts: int, group_size: int) -> stage.Advice:
             temperature=sampling.temperature,
             seed=derive_seed(params.seed, "advise", "rollout"),
         )
-    answered = [problems[rollout.group] for rollout in rollouts]
-    rewards = score_rollouts(rollouts, answered, run.verifier, sampling.max_tokens)
+    answered = [problems[group] for group in rollouts["group"]]
+    rewards = score_rollouts(rollouts, answered, verifier, sampling.max_tokens)
     for message in fault_warnings(rewards):
         warn(message)
     groups = stage.usable_groups(rollouts, rewards)
@@ -79,15 +78,13 @@ def _measure(run: Run, prompts: int, group_size: int) -> stage.Advice:
         return stage.advise(groups, sketcher, sampling.group_size)
 
 
-def _track(
-    workspace: Workspace, asked: dict[str, int], metrics: dict[str, float], folder: Path
-) -> None:
-    client, experiment = connect(workspace.state)
+def _track(spec: Spec, asked: dict[str, int], metrics: dict[str, float], folder: Path) -> None:
+    client, experiment = connect(spec.state)
     run_id = client.create_run(experiment, run_name="advise").info.run_id
-    params, status = workspace.params, "FAILED"
+    params, status = spec.params, "FAILED"
     settings = {
         "seed": params.seed,
-        "model": workspace.stamps["model"]["id"],
+        "model": spec.inputs.model,
         "model.lora.rank": params.model.lora.rank,
         "rollout.max_tokens": params.rollout.max_tokens,
         "rollout.temperature": params.rollout.temperature,

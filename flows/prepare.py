@@ -1,25 +1,23 @@
 """Sources -> artifacts/problems/."""
 
-from pathlib import Path
-
-from rlvr.flows.run.context import opened
+from rlvr.flows.run.spec import Spec
 from rlvr.flows.services.definition import stage_flow
 from rlvr.flows.tracking.terminal import say
 from rlvr.stages.policy.tokenizer import load_tokenizer
 from rlvr.stages.prepare import stage
+from rlvr.stages.verify.verifier import Verifier
 
 
 @stage_flow
-def prepare(workspace: Path) -> None:
+def prepare(spec: Spec, verifier: Verifier) -> None:
     """Read, check and tokenise the problems."""
-    with opened(workspace) as run:
-        lines = stage.prepare(
-            run.params.data,
-            load_tokenizer(run.workspace.base_model),
-            run.verifier.check_problems,
-            run.workspace.user_files,
-            run.workspace.problems,
-            needs_gold=run.params.verify.is_built_in,
-        )
+    lines = stage.prepare(
+        spec.params.data,
+        load_tokenizer(spec.base_model),
+        verifier.check_problems,
+        spec.code.root,
+        spec.problems,
+        needs_gold=spec.params.verify.is_built_in,
+    )
     for line in lines:
         say(line)

@@ -1,38 +1,39 @@
 """Problems and a policy -> rollouts."""
 
-from pathlib import Path
-
-from rlvr.flows.run.context import opened
+from rlvr.flows.run.resident import ResidentPolicy
+from rlvr.flows.run.resume import check_prompts_fit
+from rlvr.flows.run.spec import Spec
 from rlvr.flows.services.definition import stage_flow
 from rlvr.flows.tracking.terminal import say, warn
-from rlvr.stages.artifacts.samples import write_rollouts
+from rlvr.stages.advantage.state import state_before
+from rlvr.stages.artifacts.layout import IterationFiles
 from rlvr.stages.rollout.stage import roll_out
 
 
 @stage_flow
-def rollout(workspace: Path, iteration: int | None = None, draw: int = 0) -> None:
-    """Sample a group for each of an iteration's problems; with no iteration, the pilot's."""
-    with opened(workspace) as run:
-        files, params = run.files(iteration), run.params
-        path = files.table("rollouts", draw)
-        if iteration is not None and path.exists():
+def rollout(spec: Spec, policy: ResidentPolicy, files: IterationFiles, draw: int = 0) -> None:
+    """Sample a group for each of an iteration's problems."""
+    params, iteration, path = spec.params, files.iteration, files.table("rollouts", draw)
+    if not files.is_pilot:
+        if path.exists():
             return
-        if iteration is not None and (place := run.journal.set_aside_sequel(iteration, draw)):
+        if place := spec.journal.set_aside_sequel(iteration, draw):
             warn(
                 f"Iteration {iteration} is sampled again and may come out differently, so what "
                 f"followed from it is now in {place}."
             )
-        problems, worker = run.problems, run.policy_after(files.iteration - 1)
-        if iteration is None:
-            warn(worker.engine_advice())
-        rollouts = roll_out(worker, problems, params.rollout, params.seed, files.iteration, draw)
-        write_rollouts(
-            path,
-            rollouts,
-            run.workspace.rollouts_fingerprint(files.iteration, draw),
-            policy=run.workspace.policy_id(files.iteration - 1),
-            engine=worker.engine_name,
-            software=run.workspace.software_digest("rollout"),
-        )
-        if iteration is None:
-            say(f"pilot: {len(rollouts)} samples from the {worker.engine_name} engine")
+    problems, sampler = spec.train_problems, policy.sampler(iteration - 1)
+    if files.is_pilot:
+        check_prompts_fit(spec, sampler.context_length)
+        warn(sampler.engine_advice())
+    position = state_before(files, params).position
+    batch = roll_out(sampler, problems, params.rollout, params.seed, iteration, position, draw)
+    batch.write(
+        path,
+        spec.identity.rollouts(iteration, draw),
+        policy=spec.identity.policy(iteration - 1),
+        engine=sampler.engine_name,
+        software=spec.software_digest("rollout"),
+    )
+    if files.is_pilot:
+        say(f"pilot: {len(batch)} samples from the {sampler.engine_name} engine")

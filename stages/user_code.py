@@ -1,56 +1,131 @@
-"""Functions that users name as `file.py:function`."""
+"""Functions that users name as `file.py:function`, run from the bytes read at the start."""
 
-import importlib.util
+import ast
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
-from rlvr.stages.artifacts.fingerprint import digest
+from rlvr.stages.artifacts.fingerprint import bytes_digest, digest
 from rlvr.stages.errors import UserError
 
-_MODULE_PREFIX = "rlvr_user_"
+
+@dataclass(frozen=True)
+class UserCode:
+    root: Path
+    """What references are relative to."""
+    files: dict[str, str] = field(default_factory=dict)
+    """By absolute path, a character for each byte. Only a file that is absent is read from disk."""
+
+    def sources(self, references: Iterable[str], *, nearby_only: bool = False) -> dict[Path, bytes]:
+        """The named files and all that they import from beside them, checked but not run.
+
+        With `nearby_only`, an import is looked for only beside the file that has it.
+        """
+        waiting = [self._defining(reference) for reference in references]
+        folders = [] if nearby_only else [self.root.resolve(), *(file.parent for file in waiting)]
+        found: dict[Path, bytes] = {}
+        while waiting:
+            file = waiting.pop()
+            if file not in found:
+                found[file] = self._source(file)
+                waiting += _imported_files(file, found[file], {file.parent, *folders})
+        return found
+
+    def digest(self, references: Iterable[str], *, nearby_only: bool = False) -> str:
+        sources = self.sources(references, nearby_only=nearby_only)
+        return digest(sorted(map(bytes_digest, sources.values())))
+
+    def function(self, reference: str) -> Callable[..., Any]:
+        """Run the file, as a script that may import its neighbours, and return the function."""
+        path, name = self._defining(reference), reference.rpartition(":")[2]
+        module = f"rlvr_user_{digest([str(path), self.digest([reference])])}"
+        if module not in sys.modules:
+            self._run(module, path)
+        function: Callable[..., Any] | None = getattr(sys.modules[module], name, None)
+        if not callable(function):
+            raise UserError(f"{reference}: {path.name} defines no function {name}.")
+        return function
+
+    def find_spec(self, name: str, path: Sequence[str] | None, _: Any = None) -> ModuleSpec | None:
+        """On `sys.meta_path`, this serves imports of the user's files from `files`."""
+        spec = PathFinder.find_spec(name, path)
+        if not (spec and spec.origin in self.files):
+            return None
+        spec.loader = _Loader(name, spec.origin, self._source(Path(spec.origin)))
+        return spec
+
+    def _run(self, name: str, path: Path) -> None:
+        if self not in sys.meta_path:  # another run's, in this process, gives way with its modules
+            for stale in [key for key, module in list(sys.modules.items()) if _is_users(module)]:
+                del sys.modules[stale]
+            sys.meta_path[:] = [each for each in sys.meta_path if not isinstance(each, UserCode)]
+            sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))
+        spec = spec_from_file_location(name, loader=_Loader(name, str(path), self._source(path)))
+        assert spec and spec.loader
+        sys.modules[name] = module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except (Exception, SystemExit) as error:
+            del sys.modules[name]
+            cause = f"{type(error).__name__}: {error}"
+            raise UserError(f"{path} cannot be imported: {cause}") from error
+
+    def _defining(self, reference: str) -> Path:
+        file, _, name = reference.rpartition(":")
+        if not file.endswith(".py") or not name.isidentifier():
+            raise UserError(
+                f"{reference!r} does not name a function. Write it as file.py:function."
+            )
+        path = (self.root / Path(file).expanduser()).resolve()
+        if str(path) not in self.files and not path.is_file():
+            raise UserError(f"{reference}: there is no file {path}.")
+        # Finds a misspelt name without running the file. A star import could bring any name.
+        if not re.search(rf"\b{name}\b|import \*".encode(), self._source(path)):
+            raise UserError(f"{reference}: {path.name} defines no {name}.")
+        return path
+
+    def _source(self, file: Path) -> bytes:
+        if str(file) not in self.files:
+            self.files[str(file)] = file.read_bytes().decode("latin-1")
+        return self.files[str(file)].encode("latin-1")
 
 
-def function_file(reference: str, root: Path) -> Path:
-    """The file that `reference` names, checked to exist but not run."""
-    file, _, name = reference.rpartition(":")
-    if not file.endswith(".py") or not name.isidentifier():
-        raise UserError(f"{reference!r} does not name a function. Write it as file.py:function.")
-    path = root / Path(file).expanduser()
-    if not path.is_file():
-        raise UserError(f"{reference}: there is no file {path}.")
-    return path
+class _Loader(SourceFileLoader):
+    """The module keeps its real `__file__`, and so finds the data that lies beside it."""
 
+    def __init__(self, name: str, path: str, source: bytes) -> None:
+        super().__init__(name, path)
+        self._source = source
 
-def load_function(reference: str, root: Path) -> Callable[..., Any]:
-    """Run the file, as a script that may import its neighbours, and return the function."""
-    path = function_file(reference, root).resolve()
-    source = path.read_bytes()
-    module_name = _MODULE_PREFIX + digest([str(path), source.hex()])
-    if module_name not in sys.modules:
-        _run_module(module_name, path, source)
-    name = reference.rpartition(":")[2]
-    function: Callable[..., Any] | None = getattr(sys.modules[module_name], name, None)
-    if not callable(function):
-        raise UserError(f"{reference}: {path.name} defines no function {name}.")
-    return function
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(self._source, self.path)
 
 
 def any_loaded() -> bool:
     """Whether this process has run a user's file."""
-    return any(name.startswith(_MODULE_PREFIX) for name in list(sys.modules))
+    return any(isinstance(finder, UserCode) for finder in sys.meta_path)
 
 
-def _run_module(name: str, path: Path, source: bytes) -> None:
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
+def _is_users(module: object) -> bool:
+    return isinstance(getattr(module, "__dict__", {}).get("__loader__"), _Loader)
+
+
+def _imported_files(file: Path, source: bytes, folders: Iterable[Path]) -> Iterator[Path]:
+    """A package counts whole."""
     try:
-        # From source: cached bytecode misses an edit of equal length within the same second.
-        exec(compile(source, path, "exec"), module.__dict__)
-    except (Exception, SystemExit) as error:
-        del sys.modules[name]
-        raise UserError(f"{path} cannot be imported: {type(error).__name__}: {error}") from error
+        nodes = list(ast.walk(ast.parse(source)))
+    except SyntaxError as error:
+        raise UserError(f"{file}, line {error.lineno}: {error.msg}") from None
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module]
+    for name in {name.partition(".")[0] for name in names}:
+        for folder in folders:
+            yield from [*folder.glob(f"{name}.py"), *folder.glob(f"{name}/**/*.py")]

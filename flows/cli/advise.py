@@ -23,4 +23,4 @@ def advise(prompts: int, group_size: int) -> None:
     with running() as run:
         from rlvr.flows.advise import advise
 
-        advise(run.workspace.root, prompts, group_size)
+        advise(run.spec, run.verifier, prompts, group_size)

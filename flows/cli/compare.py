@@ -15,7 +15,10 @@ from rlvr.flows.cli.running import writable_workspace
     metavar="KEY=VALUE",
     help="A setting for every variant. May be repeated.",
 )
-def compare(variants: tuple[str, ...], seeds: int, settings: tuple[str, ...]) -> None:
+@click.option("--restart", is_flag=True, help="Train again the runs that other software made.")
+def compare(
+    variants: tuple[str, ...], seeds: int, settings: tuple[str, ...], restart: bool
+) -> None:
     """Train VARIANTS with several seeds, and say which differ from the first.
 
     A variant is an algorithm, then +hadw if HA-DW is wanted, then any settings:
@@ -33,4 +36,4 @@ def compare(variants: tuple[str, ...], seeds: int, settings: tuple[str, ...]) ->
     with prefect_server(root / ".rlvr"), prefect_client():
         from rlvr.flows.compare.flow import compare
 
-        compare(root, list(variants), seeds, list(settings))
+        compare(root, list(variants), seeds, list(settings), restart)

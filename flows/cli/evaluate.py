@@ -57,7 +57,7 @@ def evaluate(policy: Literal["base", "trained"] | None, model: str | None, **opt
         with running() as run:
             from rlvr.flows.evaluate import evaluate
 
-            evaluate(run.workspace.root, policy or "trained")
+            evaluate(run, policy or "trained")
 
 
 def _evaluate_model(model: str, options: dict[str, Any]) -> None:
@@ -101,16 +101,18 @@ def _params(model: str, options: dict[str, Any]) -> "Params":
 def _score(params: "Params", sources: Sequence[str], scratch: Path) -> "Evaluation":
     """Every source is read and checked before any weights load."""
     from rlvr.flows.tracking.terminal import say, warn
-    from rlvr.stages.artifacts.fingerprint import digest
-    from rlvr.stages.evaluate.stage import conditions, eval_sets, evaluate_policy
+    from rlvr.stages.evaluate.results import Evaluation
+    from rlvr.stages.evaluate.stage import eval_sets, evaluate_policy, evaluation_fingerprint
     from rlvr.stages.evaluate.standalone import fitted, named_sources
     from rlvr.stages.policy.tokenizer import load_tokenizer
     from rlvr.stages.prepare.stage import prepare_eval_set
+    from rlvr.stages.user_code import UserCode
     from rlvr.stages.verify.verifier import Verifier
 
     here, folder = Path.cwd(), _model_folder(params, sources)
     tokenizer, needs_gold = load_tokenizer(folder), params.verify.is_built_in
-    with Verifier(params.verify, here) as verifier:
+    code = UserCode(here)
+    with Verifier(params.verify, code) as verifier:
         for name, source in named_sources(sources).items():
             check, path = verifier.check_problems, scratch / f"{name}.parquet"
             lines = prepare_eval_set(
@@ -122,10 +124,12 @@ def _score(params: "Params", sources: Sequence[str], scratch: Path) -> "Evaluati
 
         with closing(Worker(fitted(params, sets), folder)) as worker:
             warn(worker.engine_advice())
-            params = fitted(params, sets, worker.policy.context_length)
-            fingerprint = digest([conditions(sets, params), params.verify.model_dump()])
-            out = scratch / "evaluation"
-            return evaluate_policy(worker, verifier, sets, params, out, fingerprint)
+            params = fitted(params, sets, worker.context_length)
+            fingerprint = evaluation_fingerprint(
+                sets, params, code.digest(params.verify.functions())
+            )
+            out, conditions = scratch / "evaluation", Evaluation(fingerprint=fingerprint, sets={})
+            return evaluate_policy(worker, verifier, sets, params, out, conditions)
 
 
 def _model_folder(params: "Params", sources: Sequence[str]) -> Path:

@@ -52,13 +52,14 @@ def grade(
     FILE is any source that `rlvr preview` reads. Prints one JSON line a row, in order. In a
     folder with params.yaml its `verify` section applies, and these options win over it.
     """
+    from rlvr.stages.user_code import UserCode
     from rlvr.stages.verify.stage import add_rewards, fault_warnings
     from rlvr.stages.verify.verifier import Verifier
 
     params = _settings(sandbox, verifier=verifier, strict=strict)
     attempts = _attempts(file, params.is_built_in, tolerance, opens_think)
     verdicts: list[Verdict] = []
-    with Verifier(params, Path.cwd(), workers) as grader:
+    with Verifier(params, UserCode(Path.cwd()), workers) as grader:
         while batch := list(islice(attempts, BATCH)):
             results = add_rewards(batch, grader.grade(batch), grader)
             for attempt, scored in zip(batch, results, strict=True):

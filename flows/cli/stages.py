@@ -1,16 +1,15 @@
 """The commands that dvc.yaml calls, one per stage."""
 
 import importlib
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from rlvr.flows.cli.running import running, writable_workspace
+from rlvr.flows.cli.running import present_spec, running
 
 if TYPE_CHECKING:
-    from rlvr.flows.run.context import Run
-    from rlvr.flows.run.resume import SoftwareChange
+    from rlvr.flows.run.resources import Run
+    from rlvr.stages.artifacts.layout import IterationFiles
 
 iteration_option = click.option(
     "--iteration",
@@ -25,18 +24,16 @@ draw_option = click.option(
 @click.command()
 def stamp() -> None:
     """Check the settings, and record what each stage depends on."""
-    from rlvr.flows.run.publish import adopt_published
-    from rlvr.flows.run.spec import Workspace
+    from rlvr.flows.run.upkeep import secure_published
     from rlvr.flows.tracking.terminal import say, warn
-    from rlvr.stages.artifacts.atomic import write_json
     from rlvr.stages.params.cautions import cautions
 
-    workspace = Workspace(writable_workspace())
-    for caution in cautions(workspace.params):
+    spec = present_spec()
+    say(spec.params.title)
+    for caution in cautions(spec.params):
         warn(caution)
-    write_json(workspace.stamps_file, workspace.stamps)
-    if message := adopt_published(workspace.artifacts, workspace.journals):
-        say(message)
+    spec.write_stamps()
+    secure_published(spec)
 
 
 @click.command()
@@ -45,13 +42,13 @@ def prepare() -> None:
     with running(meanwhile=_load_for_prepare) as run:
         from rlvr.flows.prepare import prepare
 
-        prepare(run.workspace.root)
+        prepare(run.spec, run.verifier)
 
 
 def _load_for_prepare(run: "Run") -> None:
     from rlvr.stages.policy.tokenizer import load_tokenizer
 
-    load_tokenizer(run.workspace.base_model, without_torch=True)  # no model will follow
+    load_tokenizer(run.spec.base_model, without_torch=True)  # no model will follow
     importlib.import_module("rlvr.flows.prepare")
 
 
@@ -63,7 +60,7 @@ def rollout(iteration: int | None, draw: int) -> None:
     with running() as run:
         from rlvr.flows.rollout import rollout
 
-        rollout(_ready(run, iteration, draw), iteration, draw)
+        rollout(run.spec, run.policy, _files(run, iteration, draw), draw)
 
 
 @click.command()
@@ -74,7 +71,7 @@ def verify(iteration: int | None, draw: int) -> None:
     with running() as run:
         from rlvr.flows.verify import verify
 
-        verify(_ready(run, iteration, draw), iteration, draw)
+        verify(run.spec, run.verifier, _files(run, iteration, draw), draw)
 
 
 @click.command()
@@ -84,7 +81,7 @@ def advantage(iteration: int | None) -> None:
     with running() as run:
         from rlvr.flows.advantage import advantage
 
-        advantage(_ready(run, iteration), iteration)
+        advantage(run.spec, _files(run, iteration))
 
 
 @click.command()
@@ -94,21 +91,20 @@ def update(iteration: int) -> None:
     with running() as run:
         from rlvr.flows.update import update
 
-        update(_ready(run, iteration), iteration)
+        update(run.policy, _files(run, iteration))
 
 
 @click.command()
-@click.option("--go-on", is_flag=True, help="Continue although code or libraries have changed.")
+@click.option("--go-on", is_flag=True, help="Keep the run, whatever train.on_software_change says.")
 @click.option("--restart", is_flag=True, help="Set this run's journal aside and begin again.")
 def train(go_on: bool, restart: bool) -> None:
     """Run the training loop, from wherever it stopped."""
     if go_on and restart:
         raise click.UsageError("Give --go-on or --restart, not both.")
-    choice: SoftwareChange = "go-on" if go_on else "restart" if restart else "ask"
     with running() as run:
         from rlvr.flows.train import train
 
-        train(run.workspace.root, choice)
+        train(run, "go-on" if go_on else "restart" if restart else None)
 
 
 @click.command()
@@ -117,18 +113,19 @@ def report() -> None:
     with running() as run:
         from rlvr.flows.report import report
 
-        report(run.workspace.root)
+        report(run.spec.root)
 
 
-def _ready(run: "Run", iteration: int | None, draw: int = 0) -> Path:
-    """The workspace, with its journal opened if an iteration is asked for."""
-    from rlvr.flows.run.resume import open_journal
+def _files(run: "Run", iteration: int | None, draw: int = 0) -> "IterationFiles":
+    """The pilot's, or an iteration's in the journal, which is then opened."""
+    from rlvr.flows.run.resume import note_conditions, open_journal
 
-    last = run.params.train.iterations
+    last = run.spec.params.train.iterations
     if iteration is None and draw:
         raise click.UsageError("--draw needs --iteration: the pilot has one draw.")
     if iteration is not None:
         if iteration > last:
             raise click.UsageError(f"--iteration is past train.iterations, which is {last}.")
-        open_journal(run)
-    return run.workspace.root
+        open_journal(run.spec, run.journal)
+        note_conditions(run.spec, iteration)
+    return run.spec.files(iteration)

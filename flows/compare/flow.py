@@ -8,13 +8,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rlvr.flows.compare.parent_run import ParentRun
-from rlvr.flows.compare.trials import Trial, plan_trials, run_trial, slug
+from rlvr.flows.compare.trials import Trial, outdated, plan_trials, run_trial, slug
+from rlvr.flows.run.record import TRIAL
 from rlvr.flows.run.scaffold import ensure_repository
-from rlvr.flows.services.definition import TRIAL, stage_flow
+from rlvr.flows.services.definition import stage_flow
 from rlvr.flows.services.exclusive import exclusively
 from rlvr.flows.tracking.mlflow_runs import RUN_TAGS
 from rlvr.flows.tracking.summary import attach_summary
 from rlvr.flows.tracking.terminal import say, warn
+from rlvr.stages.artifacts.atomic import remove
 from rlvr.stages.artifacts.fingerprint import digest
 from rlvr.stages.compare.comparison import Comparison, Outcome
 from rlvr.stages.compare.page import write_comparison
@@ -27,9 +29,12 @@ from rlvr.stages.params.load import read_yaml
 
 
 @stage_flow
-def compare(workspace: Path, variants: list[str], seeds: int, settings: list[str]) -> None:
+def compare(
+    workspace: Path, variants: list[str], seeds: int, settings: list[str], restart: bool = False
+) -> None:
     """A finished trial is not run again, so the same call goes on where it stopped."""
-    chosen = read_variants(variants, read_yaml(workspace / "params.yaml"), settings)
+    common = [*settings, "train.on_software_change=restart"] if restart else settings
+    chosen = read_variants(variants, read_yaml(workspace / "params.yaml"), common)
     say(as_text(contrast_table([each.name for each in chosen], contrasts(chosen))))
     for caution in dict.fromkeys(text for each in chosen for text in cautions(each.params)):
         warn(caution)
@@ -38,6 +43,8 @@ def compare(workspace: Path, variants: list[str], seeds: int, settings: list[str
     ensure_repository(workspace)
     with exclusively(workspace):
         trials = plan_trials(workspace, chosen, seeds)
+        for trial in outdated(trials, chosen[0].params.train.on_software_change == "restart"):
+            remove(trial.folder)
         identity = digest([trial.folder.name for trial in trials])
         title = " vs ".join(each.name for each in chosen)
         folder = workspace / "comparisons" / f"{slug(title)}-{identity[:6]}"
@@ -59,7 +66,9 @@ def _run_all(workspace: Path, trials: Sequence[Trial], parent: ParentRun) -> lis
     failed = []
     for number, trial in enumerate(trials, 1):
         finished = trial.folder.exists()
-        say(f"run {number} of {len(trials)}: {trial.name}{' is finished already' * finished}")
+        say(
+            f"run {number} of {len(trials)}: {trial.name}{' is finished already' if finished else ''}"
+        )
         if not finished:
             try:
                 with _environment({TRIAL: trial.name, RUN_TAGS: json.dumps(parent.tags(trial))}):
@@ -114,6 +123,6 @@ def _conclude(
 
 def _outcome(trial: Trial) -> Outcome:
     with (trial.folder / "curves.csv").open(newline="") as curves:
-        accuracy = [float(row["accuracy"]) for row in csv.DictReader(curves)]
+        accuracy = [float(row.get("accuracy") or "nan") for row in csv.DictReader(curves)]
     base, trained = (problem_scores(trial.folder / policy) for policy in ("base", "trained"))
     return Outcome(trial.variant.name, trial.seed, trial.experiment, base, trained, accuracy)

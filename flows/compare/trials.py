@@ -8,13 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from rlvr.flows.compare.overrides import overrides
-from rlvr.flows.run.stamps import Stamps, compute_stamps
+from rlvr.flows.run.record import MIXED, other_software
+from rlvr.flows.run.software import Software, in_words
+from rlvr.flows.run.stamps import compute_stamps, inputs_in
 from rlvr.flows.services.pipeline import dvc
+from rlvr.flows.tracking.terminal import say
 from rlvr.stages.artifacts.atomic import read_json, replacing, write_text
-from rlvr.stages.artifacts.fingerprint import digest
-from rlvr.stages.compare.variants import Variant, effective_settings
+from rlvr.stages.compare.variants import Variant
 from rlvr.stages.errors import UserError
+from rlvr.stages.params.identity import trial_key
 from rlvr.stages.params.load import load_params, parse_params, read_yaml
+from rlvr.stages.user_code import UserCode
 
 KEPT = {
     "params.yaml": "params.yaml",
@@ -31,8 +35,11 @@ KEPT = {
 class Trial:
     variant: Variant
     seed: int
+    key: str
     folder: Path
-    """Exists once the trial is finished. Its name is a digest of all that decides the result."""
+    """Exists once the trial is finished."""
+    software: Software
+    """What would train it now."""
 
     @property
     def name(self) -> str:
@@ -49,18 +56,39 @@ class Trial:
     def settings(self) -> dict[str, Any]:
         return self.variant.settings | {"seed": self.seed}
 
+    def other_software(self) -> dict[str, Any]:
+        record = self.folder / "run.json"
+        return other_software(read_json(record), self.software) if record.exists() else {}
+
 
 def plan_trials(root: Path, variants: Sequence[Variant], seeds: int) -> list[Trial]:
     """Seed by seed, so that whatever is finished is paired. Checks the variants' files too."""
-    state, first = root / ".rlvr", variants[0].params.seed
-    stamps = [compute_stamps(each.params, root, root / "stamps.json", state) for each in variants]
+    state, first, code = root / ".rlvr", variants[0].params.seed, UserCode(root)
+    stamps = [compute_stamps(each.params, code, root / "stamps.json", state) for each in variants]
+    finished = {_key_of(folder): folder for folder in sorted(state.glob("trials/[!.]*"))}
     trials = []
     for seed in range(first, first + seeds):
         for variant, stamp in zip(variants, stamps, strict=True):
             params = parse_params(variant.settings | {"seed": seed}, variant.name)
-            identity = digest([effective_settings(params), _deciding(stamp)])
-            trials.append(Trial(variant, seed, state / "trials" / identity))
+            key = trial_key(params, inputs_in(stamp))
+            folder = finished.get(key, state / "trials" / key)  # format 1 named it otherwise
+            trials.append(Trial(variant, seed, key, folder, stamp["train"]["software"]))
     return trials
+
+
+def outdated(trials: Sequence[Trial], restart: bool) -> list[Trial]:
+    """The finished trials to make again. Those of other software are kept only if all are."""
+    records = [read_json(each.folder / "run.json") for each in trials if each.folder.exists()]
+    changes = [each.other_software() for each in trials]
+    changed = in_words({part: None for each in changes for part in each})
+    if not changed or restart:
+        return [trial for trial, change in zip(trials, changes, strict=True) if change]
+    if len(records) < len(trials) or any(
+        other_software(r, records[0]["software"]) for r in records
+    ):
+        raise UserError(f"Nothing was run: {MIXED.format(changed=changed)}.")
+    say(f"the runs are kept, although {changed} changed; to train them anew, add --restart")
+    return []
 
 
 def run_trial(root: Path, trial: Trial) -> None:
@@ -91,16 +119,18 @@ def _keep(root: Path, trial: Trial) -> None:
         write_text(folder / "experiment", trial.experiment)
         for name, place in KEPT.items():
             experiment.get(f"/{place}", str(folder / name), recursive=True)
-        settings = effective_settings(load_params(folder / "params.yaml"))
-        if digest([settings, _deciding(read_json(folder / "stamps.json"))]) != trial.folder.name:
+        if _key_of(folder) != trial.key:
             raise UserError(
                 "it ran with other data, code or settings than the comparison began with. Either "
                 "they were edited since, or git tracks only some of the files that they name"
             )
+        if changed := other_software(read_json(folder / "run.json"), trial.software):
+            raise UserError(MIXED.format(changed=in_words(changed)))
 
 
-def _deciding(stamps: Stamps) -> Stamps:
-    return {stage: stamp for stage, stamp in stamps.items() if stage != "report"}
+def _key_of(folder: Path) -> str:
+    stamps = read_json(folder / "stamps.json")
+    return trial_key(load_params(folder / "params.yaml"), inputs_in(stamps))
 
 
 def _references(root: Path, experiment: str) -> list[str]:

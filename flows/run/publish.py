@@ -3,19 +3,29 @@
 import contextlib
 import csv
 import io
+from collections import Counter
 from pathlib import Path
 
-from rlvr.stages.artifacts.atomic import copy, read_json, replacing, write_text
+from rlvr.flows.tracking.terminal import say
+from rlvr.stages.artifacts.atomic import copy, read_json, replacing, write_json, write_text
 from rlvr.stages.artifacts.checkpoints import MANIFEST, OPTIMISER, POLICY, checkpoint_fault
-from rlvr.stages.artifacts.fingerprint import file_digest
+from rlvr.stages.artifacts.fingerprint import file_checksum, file_digest
 from rlvr.stages.artifacts.journal import TABLES, BusyError, Journal
 from rlvr.stages.artifacts.layout import IterationFiles
+from rlvr.stages.artifacts.tables import read_table
+from rlvr.stages.verify.verdict import met_a_limit
 
 NUMBERED = {name: name for name in (*TABLES, "summaries")} | {"evaluations": "evaluation/during"}
 """The journal's folders of per-iteration files, and their places under artifacts/."""
 
 
 def publish(journal: Journal, last: int, artifacts: Path, with_checkpoint: bool) -> None:
+    if limited := _check_tables(journal, last):
+        write_json(journal.record, read_json(journal.record) | {"decided_by_limits": limited})
+        say(
+            f"a time or memory limit decided {sum(limited.values())} verdicts, which another "
+            "machine or limit may change; run.json has their iterations"
+        )
     for name, place in NUMBERED.items():
         with replacing(artifacts / place) as folder:
             folder.mkdir()
@@ -24,12 +34,26 @@ def publish(journal: Journal, last: int, artifacts: Path, with_checkpoint: bool)
             if not any(folder.iterdir()):
                 (folder / ".keep").touch()  # DVC warns of an empty folder at every later stage
     write_text(artifacts / "curves.csv", _curves(journal, last))
-    checkpoint = journal.checkpoint(last)
-    copy(checkpoint / POLICY, artifacts / "policy")
+    checkpoint, adopted = journal.checkpoint(last), journal.adopted_policy(last)
+    is_adopted = adopted.exists() and not with_checkpoint
+    copy(adopted if is_adopted else checkpoint / POLICY, artifacts / "policy")
     with replacing(artifacts / "checkpoint") as folder:
         copy(journal.record, folder / journal.record.name)
         for name in (MANIFEST, OPTIMISER) if with_checkpoint else ():
             copy(checkpoint / name, folder / name)
+
+
+def _check_tables(journal: Journal, last: int) -> dict[str, int]:
+    """Damage is an error. Returns, by iteration, how many verdicts a limit decided."""
+    limited: Counter[str] = Counter()
+    for files in map(journal.files, range(1, last + 1)):
+        read_table(files.table("advantages"))
+        for rollouts, path in zip(files.draws("rollouts"), files.draws("rewards"), strict=True):
+            rewards, header = read_table(path)
+            if header.get("rollouts") != file_checksum(rollouts):  # which is the quicker check
+                read_table(rollouts)
+            limited[str(files.iteration)] += sum(map(met_a_limit, rewards["status"].to_pylist()))
+    return +limited
 
 
 def adopt_published(artifacts: Path, journals: Path) -> str | None:
@@ -54,6 +78,8 @@ def adopt_published(artifacts: Path, journals: Path) -> str | None:
                 copy(entry, journal.folder / name / entry.name)
         copy(published / "run.json", journal.record)
         if not (published / MANIFEST).exists():
+            if (artifacts / "policy").exists():
+                copy(artifacts / "policy", journal.adopted_policy(last))
             return f"adopted the samples of run {journal.key}; continuing it will replay them"
         return _adopt_checkpoint(artifacts, journal, last)
     return None
@@ -76,8 +102,7 @@ def _adopt_checkpoint(artifacts: Path, journal: Journal, last: int) -> str:
 
 def _superseded(journal: Journal, artifacts: Path, last: int) -> bool:
     """Whether what is published is a run that was set aside here, for the journal's."""
-    earlier = journal.folder.parent.glob(f"{journal.key}-superseded-*")
-    return any(_same_rollouts(folder, artifacts, last) for folder in earlier)
+    return any(_same_rollouts(each.folder, artifacts, last) for each in journal.superseded())
 
 
 def _same_rollouts(one: Path, other: Path, iteration: int) -> bool:

@@ -2,134 +2,167 @@
 
 import os
 import shutil
-from collections.abc import Mapping
-from itertools import count
-from typing import Any, Literal
+from pathlib import Path
+from typing import Literal
 
-from rlvr.flows.run.context import Run
+from rlvr.flows.run import record
 from rlvr.flows.run.publish import adopt_published
+from rlvr.flows.run.resources import Run
+from rlvr.flows.run.software import in_words
+from rlvr.flows.run.spec import Spec
 from rlvr.flows.tracking.terminal import say, warn
-from rlvr.stages.artifacts.atomic import DamagedError, copy, read_json, write_json
-from rlvr.stages.artifacts.fingerprint import file_digest
-from rlvr.stages.artifacts.journal import Journal, journals
+from rlvr.stages.artifacts.atomic import copy, read_json, replacing, write_json
+from rlvr.stages.artifacts.fingerprint import file_checksum
+from rlvr.stages.artifacts.journal import Journal
 from rlvr.stages.artifacts.tables import is_current, read_header
 from rlvr.stages.errors import UserError
+from rlvr.stages.rollout.stage import check_context
 
-SoftwareChange = Literal["ask", "go-on", "restart"]
+Choice = Literal["go-on", "restart"] | None
+"""A flag of `rlvr train`. None leaves it to `train.on_software_change`."""
+ANEW = "set train.on_software_change to restart"
 
 
-def resume(run: Run, on_software_change: SoftwareChange) -> int:
-    """Ready the journal and the worker; return how many iterations need no more work."""
-    if message := adopt_published(run.workspace.artifacts, run.workspace.journals):
+def resume(run: Run, choice: Choice = None) -> int:
+    """Ready the journal and the policy; return how many iterations need no more work."""
+    spec, train = run.spec, run.spec.params.train
+    if message := adopt_published(spec.artifacts, spec.journals):
         say(message)
-    reason = open_journal(run, on_software_change)
-    journal, last = run.journal, run.params.train.iterations
+    journal, last = run.journal, train.iterations
+    reason = open_journal(spec, journal, choice)
     complete = journal.complete_iterations(last)
-    done = journal.last_whole_checkpoint(complete, warn)
+    if complete == last and not train.publish_checkpoint and journal.adopted_policy(last).exists():
+        done = last
+    else:
+        done = journal.last_whole_checkpoint(complete, warn)
+    if done == last:
+        say(f"resuming at {last}, the end: run {journal.key} is finished, and is published again")
+        if changed := record.other_software(read_json(journal.record), spec.software):
+            say(f"the run is kept, although {in_words(changed)} changed; to train it anew, {ANEW}")
+        return done
     if reason:
         say(f"starting afresh, because {reason}")
-    elif done == last:
-        say(f"resuming at {last}, the end: run {journal.key} is finished, and is published again")
-        return done
+    elif complete > done:
+        say(f"resuming at {done + 1}; iterations up to {complete} replay from stored samples")
     else:
-        replayed = f"; iterations up to {complete} replay from stored samples" * (complete > done)
-        say(f"resuming at {done + 1}{replayed}")
-    worker = run.load(done)
-    _check_disk(run, worker.checkpoint_bytes())
-    _record_machine(journal, worker.machine())
+        say(f"resuming at {done + 1}")
+    run.policy.load(done)
+    check_prompts_fit(spec, run.policy.sampler(done).context_length)
+    learner = run.policy.learner(done)
+    _check_disk(spec, learner.checkpoint_bytes())
+    note_conditions(spec, done + 1, machine=learner.machine())
     return done
 
 
-def open_journal(run: Run, on_software_change: SoftwareChange = "ask") -> str | None:
-    """Make sure that the journal exists and suits this software. If it is new, say why."""
-    journal, software = run.journal, run.workspace.stamps["train"]["software"]
+def open_journal(spec: Spec, journal: Journal, choice: Choice = None) -> str | None:
+    """Make sure that the journal exists and holds the run to go on with. If it is new, say why."""
+    restarts = not choice and spec.params.train.on_software_change == "restart"
+    if not choice:
+        _take_back(spec, journal, however_short=restarts)
     reason = None
     if not journal.record.exists():
-        reason = _why_new(run)
-    elif on_software_change == "restart":
+        reason = _why_new(spec, journal, asked=restarts or choice == "restart")
+    elif choice == "restart":
         reason = "--restart was given"
-    elif on_software_change == "ask":
-        recorded = read_json(journal.record)["software"]
-        # Which engine samples is the machine's business; only another version of vLLM counts.
-        changed = _differences(_with_vllm_of(software, recorded), _with_vllm_of(recorded, software))
-        if changed:
-            _refuse_if_unfinished(run, changed)
+    elif changed := in_words(record.other_software(read_json(journal.record), spec.software)):
+        if restarts or not (choice or journal.files(1).summary.exists()):
             reason = f"{changed} changed"
+        elif os.environ.get(record.TRIAL):
+            raise UserError(record.MIXED.format(changed=changed))
     if reason and journal.record.exists():
-        _set_aside(journal)
-    earlier = {} if reason else read_json(journal.record)
-    record = {"key": journal.key, "experiment": run.workspace.experiment(), "software": software}
-    write_json(journal.record, earlier | record)
+        journal.supersede()
+    earlier = {"software": spec.software} if reason else read_json(journal.record)
+    write_json(journal.record, record.describe(journal, spec.identity, earlier))
+    for path, source in spec.code.files.items() if reason else ():
+        with replacing(journal.folder / "code" / _inside(Path(path), spec.code.root)) as kept:
+            kept.write_bytes(source.encode("latin-1"))
     journal.dropped_marker.unlink(missing_ok=True)
-    _adopt_pilot(run)
+    _adopt_pilot(spec)
     return reason
 
 
-def _why_new(run: Run) -> str:
-    if run.journal.dropped_marker.exists():
+def note_conditions(spec: Spec, iteration: int, **more: dict[str, str | int]) -> None:
+    """The run is about to train, from `iteration` on."""
+    present = {"software": spec.software, "limits": record.limits(spec.params), **more}
+    changes = record.note_conditions(spec.journal, iteration, present)
+    if changed := in_words(changes.get("software", {})):
+        say(f"the run goes on, although {changed} changed; to train it anew, {ANEW}")
+    if changed := ", ".join(changes.get("machine", {})):
+        warn(f"{changed} changed since this run began, so its last bits may differ from here on.")
+
+
+def check_prompts_fit(spec: Spec, context: int | None) -> None:
+    """A run that is under way has not met that prompt, and may never."""
+    try:
+        check_context(spec.train_problems.longest_prompt(), spec.params.rollout.max_tokens, context)
+    except UserError as error:
+        if not spec.files(1).summary.exists():
+            raise
+        warn(f"This run stops if it draws its longest prompt. {error}")
+
+
+def _take_back(spec: Spec, journal: Journal, however_short: bool) -> None:
+    """If the software has changed back, so does the journal."""
+
+    def is_ours(each: Journal) -> bool:
+        made = each.record.exists()
+        return made and not record.other_software(read_json(each.record), spec.software)
+
+    ours = max(filter(is_ours, journal.superseded()), key=Journal.reached, default=None)
+    if not ours or is_ours(journal) or journal.dropped_marker.exists():
+        return
+    if however_short or ours.reached() >= min(journal.reached(), spec.params.train.iterations):
+        if journal.folder.exists():
+            journal.supersede()
+        ours.folder.rename(journal.folder)
+        say(f"took back {ours.key}, which this software made")
+
+
+def _why_new(spec: Spec, journal: Journal, asked: bool) -> str:
+    if journal.dropped_marker.exists():
         return "this run's journal was dropped by `rlvr clean`"
-    for other in journals(run.workspace.journals):
-        try:
-            changed = _differences(
-                read_json(other.record)["experiment"], run.workspace.experiment()
+    others = list(record.read_records(spec.journals))
+    for other, stored in others:
+        if stored.get("lineage") == spec.identity.lineage and other.reached() and not asked:
+            raise UserError(
+                f"Run {other.key} was trained on other problems than `prepare` now makes of the "
+                "same data and settings: the software or a limit has changed. It is kept, and "
+                f"goes on if that is changed back. To train a new run, {ANEW}."
             )
-        except DamagedError:
-            continue
-        if changed:
-            return f"{changed} changed"
+    for _, stored in others:
+        if changed := spec.identity.differences(record.identity_in(stored)):
+            return f"{', '.join(changed)} changed"
     return "this workspace has no earlier run"
 
 
-def _differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
-    return ", ".join(sorted(key for key in {*before, *now} if before.get(key) != now.get(key)))
+def _inside(path: Path, root: Path) -> Path:
+    return path.relative_to(root if path.is_relative_to(root) else path.anchor)
 
 
-def _with_vllm_of(other: Mapping[str, Any], software: Mapping[str, Any]) -> dict[str, Any]:
-    return {"vllm": other.get("vllm"), **software}
-
-
-def _refuse_if_unfinished(run: Run, changed: str) -> None:
-    if os.environ.get("RLVR_COMPARISON"):
-        return  # all runs of a comparison must come from one software, so this one begins again
-    has_work = run.journal.files(1).summary.exists()
-    if has_work and max(run.journal.checkpoints(), default=0) < run.params.train.iterations:
-        raise UserError(
-            f"Run {run.journal.key} is unfinished, and {changed} changed since it began. "
-            "Continue it with `rlvr train --go-on`, or begin again with `rlvr train --restart`."
-        )
-
-
-def _set_aside(journal: Journal) -> None:
-    """Keep the superseded work until `rlvr clean`."""
-    names = (journal.folder.with_name(f"{journal.key}-superseded-{n}") for n in count(1))
-    journal.folder.rename(next(name for name in names if not name.exists()))
-
-
-def _adopt_pilot(run: Run) -> None:
+def _adopt_pilot(spec: Spec) -> None:
     """Take the pilot's files as the first draw, if these settings and this software made them."""
-    workspace, first = run.workspace, run.journal.files(1)
+    pilot, first = spec.files(None), spec.files(1)
 
     def adopt(table: str, stage: str, fingerprint: str) -> None:
-        source, target = workspace.pilot.table(table), first.table(table)
+        source, target = pilot.table(table), first.table(table)
         usable = not target.exists() and is_current(source, fingerprint)
-        if usable and read_header(source)["software"] == workspace.software_digest(stage):
+        if usable and read_header(source)["software"] == spec.software_digest(stage):
             copy(source, target)
 
-    adopt("rollouts", "rollout", workspace.rollouts_fingerprint(1, 0))
+    adopt("rollouts", "rollout", spec.identity.rollouts(1, 0))
     if first.table("rollouts").exists():
-        rollouts = file_digest(first.table("rollouts"))
-        adopt("rewards", "verify", workspace.rewards_fingerprint(rollouts))
+        adopt("rewards", "verify", spec.identity.rewards(file_checksum(first.table("rollouts"))))
 
 
-def _check_disk(run: Run, size: int) -> None:
+def _check_disk(spec: Spec, size: int) -> None:
     """A new checkpoint is whole before an old one goes; at the end, one is published."""
-    train, folder = run.params.train, run.journal.folder
+    train, folder = spec.params.train, spec.journal.folder
     most = min(train.keep_checkpoints + 1, -(-train.iterations // train.checkpoint_every))
-    needs = {folder: max(1, most - len(run.journal.checkpoints())) * size}
+    needs = {folder: max(1, most - len(spec.journal.checkpoints())) * size}
     # The published copy, and DVC's copy of that.
     published = 2 * (size if train.publish_checkpoint else size // 3)
-    same_disk = folder.stat().st_dev == run.workspace.root.stat().st_dev
-    place = folder if same_disk else run.workspace.root
+    same_disk = folder.stat().st_dev == spec.root.stat().st_dev
+    place = folder if same_disk else spec.root
     needs[place] = needs.get(place, 0) + published
     for place, needed in needs.items():
         if (free := shutil.disk_usage(place).free) < needed:
@@ -138,10 +171,3 @@ def _check_disk(run: Run, size: int) -> None:
                 f"a checkpoint takes {size / 1e9:.2f} GB. Free some space (`rlvr clean`, "
                 "`dvc gc`), move train.journal, or lower train.keep_checkpoints."
             )
-
-
-def _record_machine(journal: Journal, machine: Mapping[str, Any]) -> None:
-    record = read_json(journal.record)
-    if changed := _differences(record.get("machine", machine), machine):
-        warn(f"{changed} changed since this run began, so its last bits may differ from here on.")
-    write_json(journal.record, record | {"machine": machine})

@@ -1,100 +1,112 @@
-"""A workspace: its settings, its folders, and the identity of the experiment that they describe."""
+"""One snapshot of a workspace's settings and the user's code, and all that follows from it."""
 
 import os
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from rlvr.flows.run.stamps import Stamps, compute_stamps
+from rlvr.flows.run import format_1
+from rlvr.flows.run.record import Record, identity_in, read_records
+from rlvr.flows.run.stamps import compute_stamps, inputs_in, read_stamps
+from rlvr.stages.artifacts.atomic import DamagedError, read_json, write_json
 from rlvr.stages.artifacts.fingerprint import digest
 from rlvr.stages.artifacts.journal import Journal
-from rlvr.stages.artifacts.layout import PilotFiles
+from rlvr.stages.artifacts.layout import IterationFiles, PilotFiles
+from rlvr.stages.artifacts.problems import ProblemSet
 from rlvr.stages.artifacts.tables import read_header
 from rlvr.stages.errors import UserError
-from rlvr.stages.params.load import flatten, load_params
+from rlvr.stages.params.identity import Identity
+from rlvr.stages.params.load import load_params, parse_params
 from rlvr.stages.policy.source import download, local_folder
-
-EXPERIMENT = {"seed", "algorithm", "model", "rollout", "verify", "advantage", "update"}
-MACHINE: dict[str, Any] = {
-    "model": {"name", "revision"},  # the model counts by its content or commit instead
-    "rollout": {"engine"},
-    "verify": {"sandbox": {"launcher"}},
-}
+from rlvr.stages.user_code import UserCode
 
 
-class Workspace:
-    """Read once: editing params.yaml does not disturb a run that is under way."""
+class Spec:
+    """Read once: editing params.yaml or a reward does not disturb a run that is under way."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, snapshot: dict[str, Any] | None = None) -> None:
         self.root = root.resolve()
         self.home = real_workspace(self.root)
-        self.params = load_params(self.root / "params.yaml")
         self.state = self.home / ".rlvr"
-        self.journals = self.home / Path(self.params.train.journal).expanduser()
         self.artifacts = self.root / "artifacts"
         self.problems = self.artifacts / "problems"
-        self.pilot = PilotFiles(self.artifacts / "pilot")
         self.stamps_file = self.root / "stamps.json"
-        self.user_files = self.root
-        """What the paths in params.yaml are relative to."""
-        try:
-            self.stamps = self._stamps()
-        except UserError:
-            if self.home == self.root:
-                raise
-            self.user_files = self.home  # DVC's temporary copy lacks untracked files
-            self.stamps = self._stamps()
+        if snapshot:
+            self.params = parse_params(snapshot["params"], "params.yaml")
+            self._stamp(UserCode(Path(snapshot["root"]), snapshot["files"]))
+        else:
+            self.params = load_params(self.root / "params.yaml")
+            try:
+                self._stamp(UserCode(self.root))
+            except UserError:
+                if self.home == self.root:
+                    raise
+                self._stamp(UserCode(self.home))  # DVC's temporary copy lacks untracked files
+        self.journals = self.home / Path(self.params.train.journal).expanduser()
+
+    def _stamp(self, code: UserCode) -> None:
+        self.code = code
+        """Its root is what the paths in params.yaml are relative to."""
+        self.stamps = compute_stamps(self.params, code, self.stamps_file, self.state)
+        self.inputs, self.software = inputs_in(self.stamps), self.stamps["train"]["software"]
 
     @cached_property
     def base_model(self) -> Path:
         name = self.params.model.name
-        return local_folder(name, self.user_files) or download(name, self.stamps["model"]["commit"])
+        return local_folder(name, self.code.root) or download(name, self.stamps["model"]["commit"])
+
+    @cached_property
+    def train_problems(self) -> ProblemSet:
+        return ProblemSet(self.problems / "train.parquet")
+
+    @cached_property
+    def identity(self) -> Identity:
+        problems = read_header(self.problems / "train.parquet")["fingerprint"]
+        return Identity(self.params, self.inputs, problems)
 
     @cached_property
     def journal(self) -> Journal:
-        """Named by the key. Defaults stay out of it, so a release can add settings."""
-        return Journal(self.journals / digest(self.experiment(with_defaults=False)))
+        """Named by the key, unless format 1 named it. Several of those may be one run now."""
+        found = [each for each, record in read_records(self.journals) if self._describes(record)]
+        furthest = max(found, key=Journal.reached, default=None)
+        return furthest or Journal(self.journals / self.identity.key)
 
-    def experiment(self, with_defaults: bool = True) -> dict[str, Any]:
-        """Everything that makes this run a different one, by dotted name."""
-        settings = self.params.model_dump(
-            mode="json", include=EXPERIMENT, exclude=MACHINE, exclude_defaults=not with_defaults
-        )
-        experiment = {key: value for key, value in flatten(settings).items() if value != {}}
-        if self.params.update.schedule != "constant":
-            experiment["train.iterations"] = self.params.train.iterations
-        return experiment | {
-            "model": self.stamps["model"]["id"],
-            "data.train": self._train_fingerprint,
-            "reward files": self.stamps["train"]["rewards"],
-            "advantage file": self.stamps["train"]["formula"],
-        }
+    def published_key(self) -> str | None:
+        """Of the run in artifacts/, if it is this one."""
+        record = self.artifacts / "checkpoint" / "run.json"
+        if not (record.exists() and (self.problems / "train.parquet").exists()):
+            return None
+        return read_json(record)["key"] if self._describes(read_json(record)) else None
 
-    def policy_id(self, iteration: int) -> str:
-        """The policy after so many iterations. The base model's is the same in every run."""
-        return f"{self.journal.key}:{iteration}" if iteration else self.stamps["model"]["id"]
+    def _describes(self, record: Record) -> bool:
+        if "identity" in record:
+            return bool(record["identity"] == self.identity.key)
+        return identity_in(record).key == format_1.identity(self.identity, self.code).key
 
-    def rollouts_fingerprint(self, iteration: int, draw: int) -> str:
-        params = self.params
-        sampling = params.rollout.model_dump(exclude={"engine"}, exclude_defaults=True)
-        source = [self.policy_id(iteration - 1), params.model.precision, self._train_fingerprint]
-        return digest([source, sampling, params.seed, iteration, draw])
-
-    def rewards_fingerprint(self, rollouts_digest: str) -> str:
-        settings = self.params.verify.model_dump(exclude=MACHINE["verify"], exclude_defaults=True)
-        rules = {key: value for key, value in settings.items() if value != {}}
-        return digest([rollouts_digest, rules, self.stamps["verify"]["rewards"]])
+    def files(self, iteration: int | None) -> IterationFiles:
+        """An iteration of the journal, or with None the pilot."""
+        return self.journal.files(iteration) if iteration else PilotFiles(self.artifacts / "pilot")
 
     def software_digest(self, stage: str) -> str:
         return digest(self.stamps[stage]["software"])
 
-    @cached_property
-    def _train_fingerprint(self) -> str:
-        fingerprint: str = read_header(self.problems / "train.parquet")["fingerprint"]
-        return fingerprint
+    def write_stamps(self) -> None:
+        """DVC reads them after a stage, so dvc.lock then vouches for what the stage really used."""
+        if read_stamps(self.stamps_file) != self.stamps:
+            write_json(self.stamps_file, self.stamps)
 
-    def _stamps(self) -> Stamps:
-        return compute_stamps(self.params, self.user_files, self.stamps_file, self.state)
+
+def shared_spec(root: Path, pipeline: str) -> Spec:
+    """The first stage of a pipeline run takes the snapshot, and the others work from it."""
+    file = root / ".rlvr" / "snapshot.json"
+    with suppress(DamagedError):
+        if file.exists() and (taken := read_json(file))["pipeline"] == pipeline:
+            return Spec(root, taken)
+    spec = Spec(root)
+    code = {"root": str(spec.code.root), "files": spec.code.files}
+    write_json(file, {"pipeline": pipeline, "params": spec.params.model_dump(mode="json"), **code})
+    return spec
 
 
 def real_workspace(root: Path) -> Path:

@@ -1,12 +1,16 @@
 """What one does with finished runs: replay, promote and drop them."""
 
 import stat
+from contextlib import closing
 from pathlib import Path
 
-from rlvr.flows.run.context import opened
+from rlvr.flows.run.publish import adopt_published
+from rlvr.flows.run.resident import ResidentPolicy
+from rlvr.flows.run.spec import Spec
+from rlvr.flows.run.stamps import read_stamps
 from rlvr.flows.tracking.terminal import say, warn
-from rlvr.stages.artifacts.atomic import copy, read_json, remove, replacing
-from rlvr.stages.artifacts.fingerprint import file_digest
+from rlvr.stages.artifacts.atomic import copy, remove, replacing
+from rlvr.stages.artifacts.fingerprint import digest, file_digest
 from rlvr.stages.artifacts.journal import BusyError, Journal, journals
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.load import edit_params, load_params
@@ -17,23 +21,23 @@ def replay_policy(root: Path, iteration: int, out: Path) -> None:
     """From the base model through the stored samples; checkpoints play no part."""
     if out.is_file() or (out.is_dir() and any(out.iterdir())):
         raise UserError(f"{out} exists already. Give --out a new folder.")
-    with opened(root) as run:
-        run.read_from(_stored_run(run.workspace.journal, run.workspace.artifacts, iteration))
-        worker = run.load(0)
-        for each in range(1, iteration + 1):
-            run.train_on(each)
-            say(f"replayed iteration {each} of {iteration}")
+    spec = Spec(root)
+    stored = _stored_run(spec, iteration)
+    with closing(ResidentPolicy(spec)) as policy:
+        policy.load(0)
+        for files in map(stored.files, range(1, iteration + 1)):
+            policy.learn(files, files.rollouts())
+            say(f"replayed iteration {files.iteration} of {iteration}")
         with replacing(out.resolve()) as folder:
-            worker.save_policy(folder)
+            policy.learner(iteration).save_policy(folder)
     say(f"policy after iteration {iteration}: {out}")
 
 
-def _stored_run(journal: Journal, artifacts: Path, iteration: int) -> Journal:
+def _stored_run(spec: Spec, iteration: int) -> Journal:
     """The journal, or failing that the published copy of the same run, which is laid out alike."""
-    record = artifacts / "checkpoint" / "run.json"
-    places = [journal]
-    if record.exists() and read_json(record)["key"] == journal.key:
-        places.append(Journal(artifacts))
+    places = [spec.journal]
+    if spec.published_key():
+        places.append(Journal(spec.artifacts))
     stored = {place: place.complete_iterations(iteration) for place in places}
     best = max(places, key=stored.__getitem__)
     if stored[best] < iteration:
@@ -64,16 +68,30 @@ def promote_policy(root: Path) -> Path:
     return root / name
 
 
+def secure_published(spec: Spec) -> None:
+    """Take artifacts/ into the journal, before DVC deletes them to rerun `train`.
+
+    A dropped run stays dropped while its stamp is unchanged, as then only the user can force a
+    rerun. Once it changes, as by an upgrade, DVC would train that run again unasked.
+    """
+    if key := spec.published_key():
+        marker = Journal(spec.journals / key).dropped_marker
+        if marker.exists() and marker.read_text() != digest(spec.stamps["train"]):
+            marker.unlink()
+    if message := adopt_published(spec.artifacts, spec.journals):
+        say(message)
+
+
 def drop_journals(root: Path, keep: int) -> None:
     folder = root / Path(load_params(root / "params.yaml").train.journal).expanduser()
-    dropped = 0
+    stamp, dropped = digest(read_stamps(root / "stamps.json").get("train")), 0
     for journal in journals(folder)[keep:]:
         try:
             with journal.locked():
-                journal.dropped_marker.touch()
+                journal.dropped_marker.write_text(stamp)
                 journal.record.unlink()
                 remove(journal.folder)
                 dropped += 1
         except BusyError:
             warn(f"Run {journal.key} is in use, so it stays.")
-    say(f"dropped {dropped} journal{'s' * (dropped != 1)} from {folder}")
+    say(f"dropped {dropped} {'journal' if dropped == 1 else 'journals'} from {folder}")

@@ -2,20 +2,28 @@
 
 import os
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
-from prefect import Flow, flow
+from prefect import Flow
 from prefect.runtime import flow_run
+
+from rlvr.flows.run.record import TRIAL
 
 P = ParamSpec("P")
 R = TypeVar("R")
-TRIAL = "RLVR_COMPARISON"
-"""Set for the stages of a comparison: the variant and seed that they belong to."""
+
+
+class StageFlow(Flow[P, R]):
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """Prefect records names and numbers. It would otherwise walk through a loaded model."""
+        return super().serialize_parameters(_plain(parameters))
 
 
 def stage_flow(function: Callable[P, R]) -> Flow[P, R]:
     """Results are files, so Prefect stores none."""
-    return flow(flow_run_name=readable_name, persist_result=False)(function)
+    return StageFlow(
+        function, flow_run_name=readable_name, persist_result=False, validate_parameters=False
+    )
 
 
 def readable_name() -> str:
@@ -24,8 +32,17 @@ def readable_name() -> str:
     return f"{_step()} ({trial})" if trial else _step()
 
 
+def _plain(parameters: dict[str, Any]) -> dict[str, Any]:
+    plain: dict[str, Any] = {
+        k: v for k, v in parameters.items() if isinstance(v, str | int | list | os.PathLike)
+    }
+    if files := parameters.get("files"):
+        plain["iteration"] = None if files.is_pilot else files.iteration
+    return plain
+
+
 def _step() -> str:
-    given = flow_run.get_parameters()
+    given = _plain(flow_run.get_parameters())
     name = str(flow_run.get_flow_name())
     if "variants" in given:
         return " vs ".join(given["variants"])

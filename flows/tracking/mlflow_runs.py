@@ -13,14 +13,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from rlvr.flows.run.spec import Workspace
 from rlvr.flows.tracking.addresses import mlflow_address
 from rlvr.flows.tracking.summary import attach_summary, training_summary
 from rlvr.flows.tracking.terminal import warn
 from rlvr.stages.artifacts.atomic import read_json, write_text
 from rlvr.stages.artifacts.fingerprint import digest
 from rlvr.stages.artifacts.folders import make_folder
+from rlvr.stages.artifacts.journal import Journal
 from rlvr.stages.params.load import flatten
+from rlvr.stages.params.settings import Params
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -106,8 +107,8 @@ def safe_name(name: str) -> str:
 class Tracker:
     """Logs from the journal, so what an outage or a kill left out is made up later."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._journal = workspace, workspace.journal
+    def __init__(self, params: Params, journal: Journal, state: Path) -> None:
+        self._params, self._journal, self._state = params, journal, state
         self._client: MlflowClient | None = None
         self._failed_at: float | None = None
         self._logged = self._reached = 0
@@ -165,9 +166,10 @@ class Tracker:
                 self._send(client, new, step)
 
     def _summarise(self, status: str) -> None:
-        workspace = self._workspace
-        url = run_url(workspace.state, self._experiment, self.run_id) if self.run_id else None
-        attach_summary("training", training_summary(workspace, self._reached, status), url)
+        url = run_url(self._state, self._experiment, self.run_id) if self.run_id else None
+        attach_summary(
+            "training", training_summary(self._params, self._journal, self._reached, status), url
+        )
 
     def _send(self, client: "MlflowClient", metrics: Mapping[str, float], step: int) -> None:
         from mlflow.entities import Metric
@@ -179,7 +181,7 @@ class Tracker:
     def _connected(self) -> "MlflowClient | None":
         resting = self._failed_at and time.monotonic() < self._failed_at + RETRY_SECONDS
         if self._client is None and not resting:
-            client, self._experiment = connect(self._workspace.state)
+            client, self._experiment = connect(self._state)
             run = self._find_or_create(client, self._experiment)
             self.run_id, self._logged = run.info.run_id, int(run.data.metrics.get("iteration", 0))
             self._client = client
@@ -195,11 +197,12 @@ class Tracker:
         token = digest(token_file.read_text())
         found = client.search_runs([experiment], f"tags.`rlvr.journal` = '{token}'")
         tags = {"rlvr.journal": token, "rlvr.key": self._journal.key}
-        run = found[0] if found else client.create_run(experiment, tags=tags, run_name=self._name())
+        name = f"{self._params.variant} seed {self._params.seed}"
+        run = found[0] if found else client.create_run(experiment, tags=tags, run_name=name)
         if not run.data.params:
-            params = self._workspace.params
             # Only what the key fixes: MLflow refuses a new value for a param.
-            settings = self._workspace.experiment() | flatten(params.method._asdict(), "method.")
+            settings = read_json(self._journal.record)["experiment"]
+            settings |= flatten(self._params.method._asdict(), "method.")
             client.log_batch(run.info.run_id, params=[Param(*each) for each in _texts(settings)])
             self.run_id = run.info.run_id
             self._tag(client)
@@ -208,18 +211,14 @@ class Tracker:
     def _tag(self, client: "MlflowClient") -> None:
         from mlflow.entities import RunTag
 
-        workspace, record = self._workspace, read_json(self._journal.record)
-        free = workspace.params.model_dump(mode="json", include={"data", "train", "compute"})
+        params, record = self._params, read_json(self._journal.record)
+        free = params.model_dump(mode="json", include={"data", "train", "compute"})
         tags = flatten(free | {part: record.get(part, {}) for part in ("software", "machine")})
-        tags["model.name"] = workspace.params.model.name
-        if commit := _git_commit(workspace.home):
+        tags |= {"model.name": params.model.name, "variant": params.variant}
+        if commit := _git_commit(self._state.parent):
             tags["mlflow.source.git.commit"] = commit
         tags |= json.loads(os.environ.get(RUN_TAGS) or "{}")
         client.log_batch(self.run_id, tags=[RunTag(*each) for each in _texts(tags)])
-
-    def _name(self) -> str:
-        params = self._workspace.params
-        return f"{params.algorithm}{'+hadw' * params.advantage.hadw.enabled} seed {params.seed}"
 
     @contextmanager
     def _tolerant(self) -> Iterator[None]:

@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from itertools import takewhile
+from pathlib import Path
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from rlvr.flows.run.context import Run
 from rlvr.flows.tracking.mlflow_runs import Tracker
 from rlvr.flows.tracking.terminal import console, say, warn
 from rlvr.stages.advantage.summary import signal_advice
 from rlvr.stages.artifacts.atomic import read_json
+from rlvr.stages.artifacts.journal import Journal
 from rlvr.stages.errors import UserError
+from rlvr.stages.params.settings import Params
 
 COLUMNS = {
     "reward": ".3f",
@@ -30,9 +32,11 @@ RECENT = 5
 
 
 class Monitor:
-    def __init__(self, run: Run, done: int, bar: Progress, tracker: Tracker) -> None:
-        self._run, self._bar, self._tracker = run, bar, tracker
-        self._last = run.params.train.iterations
+    def __init__(
+        self, params: Params, journal: Journal, done: int, bar: Progress, tracker: Tracker
+    ) -> None:
+        self._params, self._journal, self._bar, self._tracker = params, journal, bar, tracker
+        self._last = params.train.iterations
         self._task = bar.add_task("", total=self._last, completed=done, left="")
         self._seconds: dict[str, float] = defaultdict(float)
         self._ends = [time.monotonic()]
@@ -63,25 +67,29 @@ class Monitor:
         self._mind_the_signal(iteration, summary)
 
     def _mind_the_signal(self, iteration: int, summary: dict[str, float]) -> None:
-        advice, patience = signal_advice(summary), self._run.params.train.patience
+        advice, patience = signal_advice(summary), self._params.train.patience
         if not advice:
             return
         recent = range(iteration, 0, -1)[:patience]
         idle = len(list(takewhile(lambda each: not self._summary(each)["signal"], recent)))
         if idle == patience and iteration < self._last:
+            # Under a decaying schedule, another length is another run.
+            is_constant = self._params.update.schedule == "constant"
+            publish = f"set train.iterations to {iteration}"
+            replay = f"run `rlvr replay --to {iteration} --out DIR`"
             raise UserError(
-                f"Stopped after {idle} idle iterations (train.patience). {advice} To publish the "
-                f"policy as it is, set train.iterations to {iteration}."
+                f"Stopped after {idle} idle iterations. To go on, raise train.patience. For the "
+                f"policy as it is, {publish if is_constant else replay}. {advice}"
             )
         if idle == 1:
             warn(advice)
 
     def _summary(self, iteration: int) -> dict[str, float]:
-        return read_json(self._run.files(iteration).summary)
+        return read_json(self._journal.files(iteration).summary)
 
 
 @contextmanager
-def monitoring(run: Run, done: int) -> Iterator[Monitor]:
+def monitoring(params: Params, journal: Journal, state: Path, done: int) -> Iterator[Monitor]:
     bar = Progress(
         TextColumn("{task.description:9}"),
         BarColumn(),
@@ -93,6 +101,6 @@ def monitoring(run: Run, done: int) -> Iterator[Monitor]:
         refresh_per_second=1,
         disable=not console.is_terminal,
     )
-    tracker = Tracker(run.workspace)
+    tracker = Tracker(params, journal, state)
     with tracker.training(done), bar:
-        yield Monitor(run, done, bar, tracker)
+        yield Monitor(params, journal, done, bar, tracker)

@@ -4,20 +4,19 @@ import json
 from pathlib import Path
 from urllib.parse import quote
 
-from rlvr.flows.run.spec import Workspace
 from rlvr.flows.tracking.terminal import warn
 from rlvr.stages.artifacts.atomic import read_json
+from rlvr.stages.artifacts.journal import Journal
 from rlvr.stages.compare.tables import Table, as_markdown
+from rlvr.stages.params.settings import Params
 
 MEASURES = ("accuracy", "reward", "length", "truncated", "signal", "entropy")
 
 
-def training_summary(workspace: Workspace, reached: int, status: str) -> str:
+def training_summary(params: Params, journal: Journal, reached: int, status: str) -> str:
     """What is trained, and the first and latest iterations' figures."""
-    params, journal = workspace.params, workspace.journal
     caption = (
-        f"{params.algorithm}{'+hadw' * params.advantage.hadw.enabled} on {params.model.name}, "
-        f"seed {params.seed}. Run {journal.key} is {status.lower()} at iteration {reached} of "
+        f"{params.title}. Run {journal.key} is {status.lower()} at iteration {reached} of "
         f"{params.train.iterations}."
     )
     rows = []

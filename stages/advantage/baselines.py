@@ -1,14 +1,13 @@
 """The advantage of each response relative to its group."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.presets import Baseline, Scaling
-from rlvr.stages.user_code import load_function
+from rlvr.stages.user_code import UserCode
 
 Floats = NDArray[np.float64]
 Formula = Callable[[Floats, Floats, NDArray[np.int64]], Floats]
@@ -29,8 +28,8 @@ def group_advantages(rewards: Floats, baseline: Baseline, scaling: Scaling) -> F
     return advantages
 
 
-def user_formula(reference: str, root: Path) -> Formula:
-    function = load_function(reference, root)
+def user_formula(reference: str, code: UserCode) -> Formula:
+    function = code.function(reference)
 
     def checked(rewards: Floats, scores: Floats, lengths: NDArray[np.int64]) -> Floats:
         place = f"advantage.function {reference}, given the rewards {rewards.tolist()},"

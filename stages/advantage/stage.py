@@ -2,30 +2,25 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 
 from rlvr.stages.advantage.baselines import Formula, group_advantages, user_formula
-from rlvr.stages.advantage.hadw import hadw_weights, next_anchor
+from rlvr.stages.advantage.hadw import hadw_weights
 from rlvr.stages.artifacts.samples import Advantage, Reward
 from rlvr.stages.params.settings import Params
+from rlvr.stages.user_code import UserCode
 
 
 def compute_advantages(
     rewards: Sequence[Reward],
     lengths: Sequence[int],
     params: Params,
-    history: list[float],
-    root: Path,
-) -> tuple[list[Advantage], list[float]]:
-    """A row for each sample of every draw, and HA-DW's history for the next iteration."""
-    hadw, formula, anchor = params.advantage.hadw, _formula(params, root), None
-    graded = [reward.score for reward in rewards if not reward.masked]
-    if hadw.enabled and graded:
-        # Over all draws: the groups that dynamic sampling keeps would pull it towards one half.
-        anchor, history = next_anchor(history, fmean(graded), hadw)
+    anchor: float | None,
+    code: UserCode,
+) -> list[Advantage]:
+    """A row for each sample of every draw. With no anchor there is no HA-DW."""
+    hadw, formula = params.advantage.hadw, _formula(params, code)
     trained: dict[int, tuple[float, float]] = {}
     for members in training_groups(rewards, params):
         scores = np.array([rewards[index].score for index in members])
@@ -40,7 +35,7 @@ def compute_advantages(
         advantage, weight = map(float, trained.get(index, (0.0, 1.0)))
         key = (reward.iteration, reward.group, reward.sample)
         rows.append(Advantage(*key, advantage, weight, anchor, masked=index not in trained))
-    return rows, history
+    return rows
 
 
 def training_groups(rewards: Sequence[Reward], params: Params) -> list[list[int]]:
@@ -58,8 +53,8 @@ def needs_another_draw(rewards: Sequence[Reward], draws: int, params: Params) ->
     return len(training_groups(rewards, params)) < params.rollout.prompts
 
 
-def _formula(params: Params, root: Path) -> Formula:
+def _formula(params: Params, code: UserCode) -> Formula:
     if params.advantage.function:
-        return user_formula(params.advantage.function, root)
+        return user_formula(params.advantage.function, code)
     method = params.method
     return lambda rewards, *_: group_advantages(rewards, method.baseline, method.scaling)

@@ -2,15 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from math import fsum
 from statistics import fmean
 
-from rlvr.stages.artifacts.samples import Advantage, Reward, Rollout
+from rlvr.stages.artifacts.batch import Batch
+from rlvr.stages.artifacts.samples import Advantage, Reward
 
 MOSTLY_TRUNCATED = 0.9
 
 
 def summarise(
-    rollouts: Sequence[Rollout], rewards: Sequence[Reward], advantages: Sequence[Advantage]
+    rollouts: Batch, rewards: Sequence[Reward], advantages: Sequence[Advantage]
 ) -> dict[str, float]:
     """Over all draws. A mean of nothing, as when every sample is masked, is left out."""
     graded = [reward for reward in rewards if not reward.masked]
@@ -20,10 +22,9 @@ def summarise(
         reward=[reward.reward for reward in graded],
         accuracy=[reward.score for reward in graded],
         masked=[reward.masked for reward in rewards],
-        length=[len(rollout.token_ids) for rollout in rollouts],
-        truncated=[not rollout.finished for rollout in rollouts],
-        # The mean surprise of sampled tokens estimates the entropy without bias, and for free.
-        entropy=[-logprob for rollout in rollouts for logprob in rollout.logprobs],
+        length=rollouts["length"],
+        truncated=[not finished for finished in rollouts["finished"]],
+        entropy=[_entropy(rollouts)],
         signal=[group in signal for group in {row.group for row in advantages}],
         anchor=[row.anchor for row in advantages[:1] if row.anchor is not None],
     )
@@ -33,12 +34,19 @@ def summarise(
     return {name: fmean(values) for name, values in series.items() if values}
 
 
+def _entropy(rollouts: Batch) -> float:
+    """The mean surprise of sampled tokens estimates it without bias, and for free."""
+    pairs = zip(rollouts["logprobs"], rollouts["loss_mask"], strict=True)
+    surprise = fsum(-logprobs[mask].sum(dtype=float) for logprobs, mask in pairs)
+    return surprise / int(sum(rollouts["length"]))
+
+
 def truncation_advice(summary: dict[str, float], max_tokens: int) -> str | None:
     if summary["truncated"] < MOSTLY_TRUNCATED:
         return None
     return (
         f"{summary['truncated']:.0%} of responses were cut off at {max_tokens} tokens. "
-        "Raise rollout.max_tokens."
+        "For a new run, raise rollout.max_tokens."
     )
 
 
@@ -48,13 +56,14 @@ def signal_advice(summary: dict[str, float]) -> str | None:
         return None
     if "accuracy" not in summary:
         return (
-            "Every sample is masked, so there is no step. Raise rollout.max_tokens if they were "
-            "truncated; otherwise mend the verifier or reward that failed."
+            "Every sample is masked, so there is no step. If a reward ran out of time, raise "
+            "verify.timeout. For a new run, mend the verifier or reward that failed, or raise "
+            "rollout.max_tokens if they were truncated."
         )
     if summary["truncated"] >= MOSTLY_TRUNCATED:
-        cause = "too hard for the length limit. Raise rollout.max_tokens"
+        cause = "too hard for the length limit. For a new run, raise rollout.max_tokens"
     elif summary["accuracy"] < 0.5:
-        cause = "too hard. Raise rollout.group_size, or take an easier data.train"
+        cause = "too hard. For a new run, raise rollout.group_size, or take an easier data.train"
     else:
-        cause = "too easy. Raise rollout.temperature, or take a harder data.train"
+        cause = "too easy. For a new run, raise rollout.temperature, or take a harder data.train"
     return f"No group has signal at accuracy {summary['accuracy']:.2f}: the problems are {cause}."

@@ -17,9 +17,10 @@ from rlvr.stages.advise.constants import (
     estimate_constants,
     group_moments,
 )
+from rlvr.stages.artifacts.batch import Batch, Rollout
 from rlvr.stages.artifacts.fingerprint import derive_seed
 from rlvr.stages.artifacts.problems import Problem, ProblemSet
-from rlvr.stages.artifacts.samples import Reward, Rollout
+from rlvr.stages.artifacts.samples import Reward
 from rlvr.stages.errors import UserError
 
 FEWEST_GROUPS = 3
@@ -56,7 +57,7 @@ def draw_problems(problems: ProblemSet, count: int, seed: int) -> list[Problem]:
     return problems.at(random.integers(len(problems), size=count).tolist())
 
 
-def usable_groups(rollouts: Sequence[Rollout], rewards: Sequence[Reward]) -> list[Group]:
+def usable_groups(rollouts: Batch, rewards: Sequence[Reward]) -> list[Group]:
     """Without masked samples, and without the groups which that leaves too small."""
     graded = (pair for pair in zip(rollouts, rewards, strict=True) if not pair[1].masked)
     groups = [list(members) for _, members in groupby(graded, lambda pair: pair[0].group)]

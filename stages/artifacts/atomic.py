@@ -12,8 +12,8 @@ from typing import Any
 from rlvr.stages.artifacts.folders import make_folder
 from rlvr.stages.errors import UserError
 
-FORMAT = 1
-"""The version of everything stored. Raising it needs a migration from every earlier one."""
+FORMAT = 2
+"""The version of everything stored. A new one only adds columns, keys and files."""
 FULL_DISK_REMEDY = (
     "Free some space and run the same command again; everything written before is whole."
 )

@@ -1,12 +1,12 @@
-"""A checkpoint is a folder: the policy, the optimiser's moments, and a manifest of both."""
+"""A checkpoint is a folder: the policy, the optimizer state, and a manifest of both."""
 
-import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
 from rlvr.stages.artifacts.atomic import DamagedError, flush, read_json, replacing, write_json
+from rlvr.stages.artifacts.fingerprint import file_checksum
 
 POLICY = "policy"
 OPTIMISER = "optimiser"
@@ -44,7 +44,7 @@ def checkpoint_fault(folder: Path) -> str | None:
     for name, checksum in files.items():
         if not (folder / name).exists():
             return f"lacks {name}"
-        if _checksum(folder / name) != checksum:
+        if file_checksum(folder / name) != checksum:
             return f"has a damaged {name}"
     return None
 
@@ -54,15 +54,6 @@ def _checksums(folder: Path) -> dict[str, str]:
     names = [file.relative_to(folder).as_posix() for file in files]
     with ThreadPoolExecutor() as pool:  # the disk works while the processor adds up
         flushing = pool.map(flush, files)
-        checksums = dict(zip(names, pool.map(_checksum, files), strict=True))
+        checksums = dict(zip(names, pool.map(file_checksum, files), strict=True))
         list(flushing)
     return checksums
-
-
-def _checksum(path: Path) -> str:
-    """CRC-32 finds accidents, and keeps up with the disk on files of many gigabytes."""
-    checksum = 0
-    with path.open("rb") as file:
-        while block := file.read(2**22):
-            checksum = zlib.crc32(block, checksum)
-    return f"{path.stat().st_size}:{checksum:08x}"

@@ -3,6 +3,8 @@
 run.json                      what the run is, and the software that made it
 rollouts/ rewards/ advantages/ summaries/ evaluations/     numbered by iteration
 checkpoints/0005/             the last few
+policies/0020/                one that was adopted without its optimizer state
+code/                         the user's files, as the run used them
 set-aside-1/                  what followed from rollouts that have been replaced
 """
 
@@ -18,7 +20,7 @@ from rlvr.stages.artifacts.atomic import remove
 from rlvr.stages.artifacts.checkpoints import checkpoint_fault
 from rlvr.stages.artifacts.folders import make_folder
 from rlvr.stages.artifacts.layout import IterationFiles
-from rlvr.stages.artifacts.tables import read_table
+from rlvr.stages.artifacts.tables import read_header
 from rlvr.stages.errors import UserError
 
 TABLES = ("rollouts", "rewards", "advantages")
@@ -54,6 +56,21 @@ class Journal:
     def checkpoint(self, iteration: int) -> Path:
         return self.folder / "checkpoints" / f"{iteration:04}"
 
+    def adopted_policy(self, iteration: int) -> Path:
+        return self.folder / "policies" / f"{iteration:04}"
+
+    def reached(self) -> int:
+        """How many iterations have been trained."""
+        return len(list((self.folder / "summaries").glob("[0-9]*")))
+
+    def superseded(self) -> list["Journal"]:
+        """Earlier makings of this run, which stay until `rlvr clean`."""
+        return list(map(Journal, sorted(self.folder.parent.glob(f"{self.key}-superseded-*"))))
+
+    def supersede(self) -> None:
+        names = (self.folder.with_name(f"{self.key}-superseded-{n}") for n in count(1))
+        self.folder.rename(next(name for name in names if not name.exists()))
+
     def checkpoints(self) -> list[int]:
         """Their iterations, newest first, whole or not."""
         folders = (self.folder / "checkpoints").glob("[0-9]*")
@@ -78,12 +95,15 @@ class Journal:
             remove(self.checkpoint(iteration).rename(doomed))
 
     def complete_iterations(self, at_most: int) -> int:
-        """How many iterations from the first have all their files. Damage is an error."""
+        """How many iterations from the first have all their files. A file cut short is an error.
+
+        Other damage is found where a column is read, or before it is published.
+        """
         for iteration in range(1, at_most + 1):
             files = self.files(iteration)
             stored = [files.draws(name) for name in TABLES]
             for path in (path for paths in stored for path in paths):
-                read_table(path)
+                read_header(path)
             rollouts, rewards, advantages = map(len, stored)
             if not (rollouts == rewards > 0 and advantages and files.summary.exists()):
                 return iteration - 1

@@ -6,7 +6,8 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import TypeVar
 
-from rlvr.stages.artifacts.tables import Header
+from rlvr.stages.artifacts.batch import Batch
+from rlvr.stages.artifacts.tables import Header, read_header
 
 Row = TypeVar("Row")
 
@@ -17,6 +18,10 @@ class IterationFiles:
 
     folder: Path
     iteration: int
+
+    @property
+    def is_pilot(self) -> bool:
+        return isinstance(self, PilotFiles)
 
     def table(self, name: str, draw: int = 0) -> Path:
         further = f".{draw}" if draw else ""
@@ -29,6 +34,17 @@ class IterationFiles:
     def draws(self, name: str) -> list[Path]:
         """The stored files of one table, a file per draw."""
         return list(takewhile(Path.exists, (self.table(name, draw) for draw in count())))
+
+    def keeps(self, name: str, fingerprint: str, draw: int = 0) -> bool:
+        """Whether that table need not be made again. The pilot is made whenever DVC asks."""
+        if self.is_pilot or not self.table(name, draw).exists():
+            return False
+        header = read_header(self.table(name, draw))
+        return bool(header["format"] == 1 or header["fingerprint"] == fingerprint)
+
+    def rollouts(self) -> Batch:
+        """Of every draw. No draw at all is an error, once a column is asked for."""
+        return Batch(*self.draws("rollouts") or [self.table("rollouts")])
 
     def read(
         self,

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rlvr.stages.artifacts.tables import read_table, write_table
 
@@ -70,6 +71,9 @@ class ProblemSet:
 
     def __len__(self) -> int:
         return len(self._table)
+
+    def longest_prompt(self) -> int:
+        return int(pc.max(pc.list_value_length(self._table["prompt_ids"])).as_py() or 0)
 
     def at(self, indices: Iterable[int]) -> list[Problem]:
         rows = (self._table.slice(index, 1).to_pylist()[0] for index in indices)

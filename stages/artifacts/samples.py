@@ -1,7 +1,4 @@
-"""The per-sample tables of an iteration: rollouts, rewards and advantages.
-
-All three hold the same samples in the same order, keyed by iteration, group and sample.
-"""
+"""An iteration's rewards and advantages: a row for each rollout, in the same order."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,22 +8,6 @@ from typing import Any
 import pyarrow as pa
 
 from rlvr.stages.artifacts.tables import Header, read_table, write_table
-
-
-@dataclass(frozen=True)
-class Rollout:
-    iteration: int
-    group: int
-    sample: int
-    problem_id: str
-    prompt_ids: list[int]
-    token_ids: list[int]
-    """The truth. A finished response ends with its stop token."""
-    logprobs: list[float]
-    """The sampler's, after temperature."""
-    text: str
-    """For verifiers and people; never tokenised again."""
-    finished: bool
 
 
 @dataclass(frozen=True)
@@ -44,6 +25,8 @@ class Reward:
     """No verdict (the verifier broke, or truncation is masked): out of baseline and loss."""
     parts: dict[str, float] = field(default_factory=dict)
     """Each term of the reward before its weight; stored as the column `reward_<name>`."""
+    problem_id: str | None = None
+    """Format 1 has it only in the rollouts."""
 
 
 @dataclass(frozen=True)
@@ -60,14 +43,6 @@ class Advantage:
 
 
 _KEY = {"iteration": pa.int32(), "group": pa.int32(), "sample": pa.int32()}
-_ROLLOUTS = _KEY | {
-    "problem_id": pa.string(),
-    "prompt_ids": pa.list_(pa.int32()),
-    "token_ids": pa.list_(pa.int32()),
-    "logprobs": pa.list_(pa.float32()),
-    "text": pa.string(),
-    "finished": pa.bool_(),
-}
 _REWARDS = _KEY | {
     "correct": pa.bool_(),
     "score": pa.float64(),
@@ -75,6 +50,7 @@ _REWARDS = _KEY | {
     "status": pa.string(),
     "extracted": pa.string(),
     "masked": pa.bool_(),
+    "problem_id": pa.string(),
 }
 _ADVANTAGES = _KEY | {
     "advantage": pa.float64(),
@@ -89,15 +65,6 @@ def _table(rows: Sequence[object], types: dict[str, pa.DataType]) -> pa.Table:
     return pa.table(
         {name: [getattr(row, name) for row in rows] for name in types}, pa.schema(types)
     )
-
-
-def write_rollouts(path: Path, rows: Sequence[Rollout], fingerprint: str, **facts: Any) -> None:
-    write_table(path, _table(rows, _ROLLOUTS), fingerprint, **facts)
-
-
-def read_rollouts(path: Path) -> tuple[list[Rollout], Header]:
-    table, header = read_table(path)
-    return [Rollout(**row) for row in table.to_pylist()], header
 
 
 def write_rewards(path: Path, rows: Sequence[Reward], fingerprint: str, **facts: Any) -> None:

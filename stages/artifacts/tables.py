@@ -13,23 +13,28 @@ HEADER_KEY = b"rlvr"
 Header = dict[str, Any]
 
 
-def write_table(path: Path, table: pa.Table, fingerprint: str, **facts: Any) -> None:
+def write_table(
+    path: Path, table: pa.Table, fingerprint: str, row_group: int | None = None, /, **facts: Any
+) -> None:
     """Store `table`, with `facts` (plain JSON data) beside the fingerprint in its header."""
     header = json.dumps({"format": FORMAT, "fingerprint": fingerprint, **facts}, sort_keys=True)
     with replacing(path) as partial:
         pq.write_table(
             table.replace_schema_metadata({HEADER_KEY: header}),
             partial,
+            row_group_size=row_group,
+            use_dictionary=False,  # of tokens and log-probs, it is slow to make and saves little
             compression="zstd",
             write_page_checksum=True,
         )
 
 
-def read_table(path: Path) -> tuple[pa.Table, Header]:
+def read_table(path: Path, columns: list[str] | None = None) -> tuple[pa.Table, Header]:
+    """Those of `columns` that the file has. Every page that is read is checked for damage."""
     header = read_header(path)
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
-            return file.read(use_threads=False), header
+            return file.read(columns, use_threads=False), header
     except (OSError, pa.ArrowException) as error:
         raise DamagedError(path, error) from error
 

@@ -16,7 +16,7 @@ class Outcome:
     base: Scores
     trained: Scores
     curve: list[float]
-    """Accuracy on the training problems, by iteration."""
+    """Accuracy on the training problems, by iteration; NaN where every sample was masked."""
 
 
 @dataclass(frozen=True)

@@ -61,8 +61,9 @@ def _curves_chart(comparison: Comparison) -> Markup:
     for variant in comparison.variants:
         if runs := comparison.runs(variant):
             curves = np.array([run.curve for run in runs])
-            lines = (curves.mean(axis=0), curves.min(axis=0), curves.max(axis=0))
-            iterations = range(1, curves.shape[1] + 1)
+            known = ~np.isnan(curves).all(axis=0)
+            lines = (each(curves[:, known], axis=0) for each in (np.nanmean, np.nanmin, np.nanmax))
+            iterations = (np.flatnonzero(known) + 1).tolist()
             series.append(Series(variant, iterations, *(line.tolist() for line in lines)))
     note = "The mean over seeds, in a band from the lowest seed to the highest."
     return line_chart("Accuracy on the training problems", series, note=note)

@@ -12,9 +12,11 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from rlvr.stages.errors import UserError
+from rlvr.stages.params import identity
 from rlvr.stages.params.cautions import cautions
-from rlvr.stages.params.load import flatten, parse_params
+from rlvr.stages.params.load import assign, flatten, parse_params
 from rlvr.stages.params.presets import PRESETS, Algorithm
+from rlvr.stages.params.section import LIMIT, VERDICT
 from rlvr.stages.params.settings import AdvantageParams, Params
 
 KEY = r"\w[\w.-]*"
@@ -26,19 +28,8 @@ PARTS = {
 """Each part of a preset, and the key that overrides it."""
 LEAN = {"train.publish_checkpoint": False, "train.keep_checkpoints": 1}
 """A comparison is many runs, and most of a run's disk space is the optimiser's state."""
-ANCHOR_KEYS = {"window": {"window"}, "kalman": {"window", "eta", "min_gain"}, "fixed": {"value"}}
-"""The keys of `advantage.hadw` that each anchor reads."""
 DEPENDENT = ("advantage.hadw.", "advantage.max_draws", "update.mismatch_cap")
 """Keys that a switch turns off. The switch's own row says so, and theirs would only repeat it."""
-JUDGING = (
-    "verifier",
-    "strict",
-    "timeout",
-    "sandbox.timeout",
-    "sandbox.memory_mb",
-    "sandbox.float_tolerance",
-)
-"""The keys of `verify` that decide whether a finished response is right."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +60,7 @@ def read_variants(
 
 def contrasts(variants: Sequence[Variant]) -> dict[str, list[str]]:
     """Each setting in which the variants differ, with its value in each; `-` where it is unused."""
-    effective = [effective_settings(variant.params) for variant in variants]
+    effective = [flatten(identity.trial_settings(variant.params)) for variant in variants]
     keys = sorted({key for settings in effective for key in settings})
     rows = {key: [_shown(each[key]) if key in each else "-" for each in effective] for key in keys}
     return {
@@ -77,31 +68,6 @@ def contrasts(variants: Sequence[Variant]) -> dict[str, list[str]]:
         for key, values in rows.items()
         if len(set(values) - ({"-"} if key.startswith(DEPENDENT) else set())) > 1
     }
-
-
-def effective_settings(params: Params) -> dict[str, Any]:
-    """What decides a result: the preset spelt out, and nothing that cannot take effect."""
-    method, advantage = params.method, params.advantage
-    dumped = params.model_dump(mode="json", exclude={"algorithm", "train", "compute", "cluster"})
-    settings = flatten(dumped) | {key: getattr(method, part) for part, key in PARTS.items()}
-    settings["train.iterations"] = params.train.iterations
-    unused = set()
-    if not advantage.hadw.enabled:
-        unused |= {key for key in settings if key.startswith("advantage.hadw.")} - {*SET_BY_NAME}
-    idle = set.union(*ANCHOR_KEYS.values()) - ANCHOR_KEYS[advantage.hadw.anchor]
-    unused |= {f"advantage.hadw.{key}" for key in idle}
-    if not method.dynamic_sampling:
-        unused.add("advantage.max_draws")
-    if params.update.mismatch_weights is False:
-        unused.add("update.mismatch_cap")
-    if advantage.function:
-        unused |= {"advantage.baseline", "advantage.scaling"}
-    if params.update.minibatches * params.update.epochs == 1:  # every ratio is 1
-        unused |= {PARTS[part] for part in ("ratio", "clip", "clip_low", "clip_high")}
-        unused.add("update.importance_sampling")
-    if method.clip != "ppo":
-        unused.add("update.clip_low")
-    return {key: value for key, value in settings.items() if key not in unused}
 
 
 def _variant(word: str, base: Mapping[str, Any], shared: Mapping[str, Any]) -> Variant:
@@ -120,7 +86,7 @@ def _variant(word: str, base: Mapping[str, Any], shared: Mapping[str, Any]) -> V
     settings = copy.deepcopy(dict(base))
     for layer in (algorithm, LEAN, named, shared, own):
         for key, value in layer.items():
-            _assign(settings, key, copy.deepcopy(value))
+            assign(settings, key, copy.deepcopy(value))
     params = parse_params(settings, word)
     if (params.algorithm, params.advantage.hadw.enabled) != tuple(named.values()):
         raise UserError(f"{word}: a variant's name sets {' and '.join(SET_BY_NAME)}.")
@@ -158,18 +124,10 @@ def _assignment(text: str) -> tuple[str, Any]:
         raise UserError(f"{key}: {value} is not a YAML value. Put text in quotes.") from None
 
 
-def _assign(settings: dict[str, Any], key: str, value: Any) -> None:
-    *sections, name = key.split(".")
-    for section in sections:
-        settings = settings.setdefault(section, {})
-        if not isinstance(settings, dict):
-            raise UserError(f"{key} cannot be set: {section} is a value, not a section.")
-    settings[name] = value
-
-
 def _training_settings(params: Params) -> dict[str, Any]:
-    settings = effective_settings(params)
-    return {key: value for key, value in settings.items() if not key.startswith("evaluate.")}
+    return {
+        k: v for k, v in identity.trial_settings(params).items() if not k.startswith("evaluate.")
+    }
 
 
 def _refuse_if_identical(first: Variant, second: Variant) -> None:
@@ -218,16 +176,16 @@ def _refuse_other_verdicts(first: Variant, second: Variant) -> None:
     for key in ours:
         if ours[key] != theirs[key]:
             raise UserError(
-                f"{first.name} and {second.name} would be scored differently: verify.{key} also "
+                f"{first.name} and {second.name} would be scored differently: {key} also "
                 "decides the evaluation's verdicts. Give both one value with "
-                f"`--set verify.{key}=VALUE`. A term of verify.rewards changes training alone."
+                f"`--set {key}=VALUE`. A term of verify.rewards changes training alone."
             )
 
 
 def _judging(params: Params) -> dict[str, Any]:
-    verify = flatten(params.verify.model_dump())
     # To an evaluation, a truncated response that is masked is as wrong as any other.
-    return {key: verify[key] for key in JUDGING} | {"truncated": verify["truncated"] == "grade"}
+    truncated = {"verify.truncated": params.verify.truncated == "grade"}
+    return identity.settings(params, VERDICT, LIMIT) | truncated
 
 
 def _shown(value: Any) -> str:

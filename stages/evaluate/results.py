@@ -69,7 +69,13 @@ class SetResult(BaseModel):
 class Evaluation(BaseModel):
     fingerprint: str
     """Of the sets and the settings, not of the policy: equal ones can be compared."""
+    format_1_fingerprint: str | None = None
+    """What an evaluation of format 1 has as its `fingerprint` under the same conditions."""
     sets: dict[str, SetResult]
+
+    def is_comparable(self, other: "Evaluation") -> bool:
+        ours, theirs = self.fingerprint, other.fingerprint
+        return ours in (theirs, other.format_1_fingerprint) or theirs == self.format_1_fingerprint
 
 
 def write_evaluation(folder: Path, evaluation: Evaluation) -> None:
@@ -102,7 +108,9 @@ def accuracy_changes(before: Path, after: Path) -> dict[str, Estimate]:
 
 
 def _set_scores(folder: Path, name: str) -> dict[str, float]:
-    ids = read_table(samples_file(folder, "rollouts", name))[0]["problem_id"].to_pylist()
+    ids = read_table(samples_file(folder, "rollouts", name), ["problem_id"])[0][
+        "problem_id"
+    ].to_pylist()
     correct = read_table(samples_file(folder, "rewards", name))[0]["correct"].to_pylist()
     verdicts = defaultdict(list)
     for id, is_correct in zip(ids, correct, strict=True):

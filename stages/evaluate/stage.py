@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from rlvr.stages.artifacts.atomic import missing, replacing
-from rlvr.stages.artifacts.fingerprint import derive_seed, digest
+from rlvr.stages.artifacts.fingerprint import derive_seed
 from rlvr.stages.artifacts.problems import ProblemSet
-from rlvr.stages.artifacts.samples import write_rewards, write_rollouts
+from rlvr.stages.artifacts.samples import write_rewards
 from rlvr.stages.errors import UserError
 from rlvr.stages.evaluate.results import Evaluation, samples_file, write_evaluation
 from rlvr.stages.evaluate.summary import summarise_set
+from rlvr.stages.params.identity import evaluation_key
 from rlvr.stages.params.settings import Params
-from rlvr.stages.rollout.stage import Sampler, sample_groups
+from rlvr.stages.rollout.engine import Sampler
+from rlvr.stages.rollout.stage import sample_groups
 from rlvr.stages.verify.stage import score_rollouts
 from rlvr.stages.verify.verifier import Verifier
 
@@ -32,13 +34,10 @@ def eval_sets(folder: Path, params: Params) -> EvalSets:
     return sets
 
 
-def conditions(sets: EvalSets, params: Params) -> str:
-    """A digest of all that decides an evaluation's samples and figures, but policy and verifier."""
-    each_set = {
-        name: [problems.header, params.evaluate.sampling(name, params.rollout.max_tokens)]
-        for name, problems in sets.items()
-    }
-    return digest([each_set, params.evaluate.split_by, params.seed, params.model.precision])
+def evaluation_fingerprint(sets: EvalSets, params: Params, rewards: str) -> str:
+    """`rewards` is the digest of the user's verifier and rewards."""
+    named = {name: [each.fingerprint, each.header["total"]] for name, each in sets.items()}
+    return evaluation_key(params, rewards, named)
 
 
 def evaluate_policy(
@@ -47,10 +46,11 @@ def evaluate_policy(
     sets: EvalSets,
     params: Params,
     out: Path,
-    fingerprint: str,
+    conditions: Evaluation,
 ) -> Evaluation:
     """Replace the folder `out`. All policies share random streams, which are not training's."""
-    evaluation = Evaluation(fingerprint=fingerprint, sets={})
+    evaluation = conditions.model_copy(update={"sets": {}})
+    fingerprint = conditions.fingerprint
     with replacing(out) as folder:
         for name, stored in sets.items():
             problems, sampling = (
@@ -65,9 +65,9 @@ def evaluate_policy(
                 temperature=sampling.temperature,
                 seed=derive_seed(params.seed, "evaluate", name),
             )
-            answered = [problems[rollout.group] for rollout in rollouts]
+            answered = [problems[group] for group in rollouts["group"]]
             rewards = score_rollouts(rollouts, answered, verifier, sampling.max_tokens)
-            write_rollouts(samples_file(folder, "rollouts", name), rollouts, fingerprint)
+            rollouts.write(samples_file(folder, "rollouts", name), fingerprint)
             write_rewards(samples_file(folder, "rewards", name), rewards, fingerprint)
             evaluation.sets[name] = summarise_set(
                 problems,

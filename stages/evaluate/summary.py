@@ -6,8 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
+from rlvr.stages.artifacts.batch import Batch
 from rlvr.stages.artifacts.problems import Problem
-from rlvr.stages.artifacts.samples import Reward, Rollout
+from rlvr.stages.artifacts.samples import Reward
 from rlvr.stages.evaluate.estimates import estimate, majority, pass_at
 from rlvr.stages.evaluate.results import SetResult, Slice
 from rlvr.stages.params.evaluate import Sampling
@@ -29,7 +30,7 @@ NO_VALUE = "(none)"
 
 def summarise_set(
     problems: Sequence[Problem],
-    rollouts: Sequence[Rollout],
+    rollouts: Batch,
     rewards: Sequence[Reward],
     sampling: Sampling,
     *,
@@ -51,9 +52,9 @@ def summarise_set(
         pass_at={k: estimate([pass_at(k, count, size) for count in right]) for k in _ks(size)},
         majority=estimate([_vote(g, classes) for g in groups]) if classes and can_vote else None,
         score=fmean(reward.score for reward in rewards),
-        length=fmean(len(rollout.token_ids) for rollout in rollouts),
-        truncated=fmean(not rollout.finished for rollout in rollouts),
-        self_correction=fmean(bool(SELF_CORRECTION.search(each.text)) for each in rollouts),
+        length=fmean(rollouts["length"]),
+        truncated=fmean(not finished for finished in rollouts["finished"]),
+        self_correction=fmean(bool(SELF_CORRECTION.search(text)) for text in rollouts["text"]),
         no_verdict=sum(each.status.startswith(FAULT) and not each.correct for each in rewards),
         statuses=Counter(reward.status for reward in rewards),
         splits={

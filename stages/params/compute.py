@@ -4,18 +4,22 @@ from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
-from rlvr.stages.params.section import Section
+from rlvr.stages.params.section import (
+    MACHINE,
+    NO_EFFECT,
+    Section,
+)
 
 
 class ComputeParams(Section):
-    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda)$")] = "auto"
-    micro_batch_tokens: PositiveInt | None = None
-    sampling_tokens: PositiveInt = 32768
-    gradient_checkpointing: bool = False
-    vllm_memory: Annotated[float, Field(gt=0, le=1)] = 0.4
-    offload: bool = False
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda)$"), MACHINE] = "auto"
+    micro_batch_tokens: Annotated[PositiveInt | None, MACHINE] = None
+    sampling_tokens: Annotated[PositiveInt, MACHINE] = 32768
+    gradient_checkpointing: Annotated[bool, MACHINE] = False
+    vllm_memory: Annotated[float, Field(gt=0, le=1), MACHINE] = 0.4
+    offload: Annotated[bool, MACHINE] = False
 
 
 class ClusterParams(Section):
-    workers: PositiveInt = 1
-    address: Annotated[str, Field(min_length=1)] | None = None
+    workers: Annotated[PositiveInt, MACHINE] = 1
+    address: Annotated[Annotated[str, Field(min_length=1)] | None, NO_EFFECT] = None

@@ -19,7 +19,10 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from rlvr.stages.errors import UserError
-from rlvr.stages.params.section import Section
+from rlvr.stages.params.section import (
+    PREPARE,
+    Section,
+)
 
 PLACEHOLDER = "{prompt}"
 HOLDOUT = "holdout"
@@ -124,16 +127,16 @@ class Message(Section):
 
 
 class DataParams(Section):
-    train: SourceSpec = "builtin:addition"
-    eval: dict[str, SourceSpec] = Field(default_factory=dict)
-    holdout: NonNegativeInt = 32
-    eval_limit: PositiveInt | None = None
-    max_prompt_tokens: PositiveInt = 1024
-    system_prompt: str | None = None
-    examples: list[Message] = Field(default_factory=list)
-    prompt_template: PromptTemplate | None = None
-    use_chat_template: bool = True
-    chat_options: dict[str, Any] = Field(default_factory=dict)
+    train: Annotated[SourceSpec, PREPARE] = "builtin:addition"
+    eval: Annotated[dict[str, SourceSpec], PREPARE] = Field(default_factory=dict)
+    holdout: Annotated[NonNegativeInt, PREPARE] = 32
+    eval_limit: Annotated[PositiveInt | None, PREPARE] = None
+    max_prompt_tokens: Annotated[PositiveInt, PREPARE] = 1024
+    system_prompt: Annotated[str | None, PREPARE] = None
+    examples: Annotated[list[Message], PREPARE] = Field(default_factory=list)
+    prompt_template: Annotated[PromptTemplate | None, PREPARE] = None
+    use_chat_template: Annotated[bool, PREPARE] = True
+    chat_options: Annotated[dict[str, Any], PREPARE] = Field(default_factory=dict)
 
     @field_validator("eval")
     @classmethod

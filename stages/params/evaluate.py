@@ -1,10 +1,13 @@
 """The `evaluate` section: how a policy is scored."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from rlvr.stages.params.section import Section
+from rlvr.stages.params.section import (
+    EVALUATE,
+    Section,
+)
 
 
 class SetParams(Section):
@@ -22,12 +25,12 @@ class Sampling(NamedTuple):
 
 
 class EvaluateParams(Section):
-    samples: PositiveInt = 4
-    temperature: NonNegativeFloat = 1.0
-    max_tokens: PositiveInt | None = None
-    sets: dict[str, SetParams] = Field(default_factory=dict)
-    split_by: list[str] = Field(default_factory=list)
-    every: NonNegativeInt = 0
+    samples: Annotated[PositiveInt, EVALUATE] = 4
+    temperature: Annotated[NonNegativeFloat, EVALUATE] = 1.0
+    max_tokens: Annotated[PositiveInt | None, EVALUATE] = None
+    sets: Annotated[dict[str, SetParams], EVALUATE] = Field(default_factory=dict)
+    split_by: Annotated[list[str], EVALUATE] = Field(default_factory=list)
+    every: Annotated[NonNegativeInt, EVALUATE] = 0
 
     def sampling(self, name: str, default_max_tokens: int) -> Sampling:
         own = self.sets.get(name, SetParams())

@@ -72,6 +72,23 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """{"a.b": 1} as {"a": {"b": 1}}."""
+    settings: dict[str, Any] = {}
+    for key, value in flat.items():
+        assign(settings, key, value)
+    return settings
+
+
+def assign(settings: dict[str, Any], key: str, value: Any) -> None:
+    *sections, name = key.split(".")
+    for section in sections:
+        settings = settings.setdefault(section, {})
+        if not isinstance(settings, dict):
+            raise UserError(f"{key} cannot be set: {section} is a value, not a section.")
+    settings[name] = value
+
+
 def known_keys(section: type[BaseModel] = Params, prefix: str = "") -> Iterator[str]:
     for name in section.model_fields:
         yield prefix + name

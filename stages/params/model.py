@@ -4,16 +4,24 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from rlvr.stages.params.section import Section
+from rlvr.stages.params.section import (
+    EVALUATE,
+    NO_EFFECT,
+    ROLLOUT,
+    UPDATE,
+    Section,
+)
 
 
 class LoraParams(Section):
-    rank: NonNegativeInt = 0
-    alpha: PositiveInt = 32
+    rank: Annotated[NonNegativeInt, UPDATE] = 0
+    alpha: Annotated[PositiveInt, UPDATE.when(lambda p: p.model.lora.rank)] = 32
 
 
 class ModelParams(Section):
-    name: Annotated[str, Field(min_length=1)] = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    revision: str | None = None
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """The model counts by its content or commit, not by its name."""
+
+    name: Annotated[str, Field(min_length=1), NO_EFFECT] = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    revision: Annotated[str | None, NO_EFFECT] = None
+    precision: Annotated[Literal["auto", "fp32", "bf16"], ROLLOUT, EVALUATE] = "auto"
     lora: LoraParams = LoraParams()

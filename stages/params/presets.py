@@ -30,3 +30,8 @@ PRESETS = {
     "grpo2": Algorithm("mean", "std", "token", "cap", "max_tokens", clip_high=0.28),
     "tic": Algorithm("mean", "std", "product", "cap", "max_tokens", clip_high=0.28),
 }
+
+
+def variant_name(algorithm: str, hadw: bool) -> str:
+    """As `rlvr compare` takes it."""
+    return f"{algorithm}+hadw" if hadw else algorithm

@@ -1,16 +1,27 @@
 """The `verify.sandbox` section: how model-written programs are run."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from rlvr.stages.params.section import Section
+from rlvr.stages.params.section import (
+    LIMIT,
+    MACHINE,
+    PREPARE,
+    VERDICT,
+    VERIFY,
+    Section,
+)
+
+GRADES_CODE = VERIFY.when(lambda p: p.verify.is_built_in)
 
 
 class SandboxParams(Section):
-    launcher: Literal["auto", "landlock", "bubblewrap", "docker", "podman", "unconfined"] = "auto"
-    image: str = Field("docker.io/library/python:3.11-slim", pattern=r"^\w\S*$")
-    timeout: PositiveFloat = 10.0
-    memory_mb: int = Field(1024, ge=128)
-    float_tolerance: NonNegativeFloat = 0.0
-    partial_credit: bool = False
+    launcher: Annotated[
+        Literal["auto", "landlock", "bubblewrap", "docker", "podman", "unconfined"], MACHINE
+    ] = "auto"
+    image: Annotated[str, MACHINE] = Field("docker.io/library/python:3.11-slim", pattern=r"^\w\S*$")
+    timeout: Annotated[PositiveFloat, LIMIT] = 10.0
+    memory_mb: Annotated[int, LIMIT] = Field(1024, ge=128)
+    float_tolerance: Annotated[NonNegativeFloat, GRADES_CODE, VERDICT, PREPARE] = 0.0
+    partial_credit: Annotated[bool, GRADES_CODE] = False

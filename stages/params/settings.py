@@ -24,20 +24,42 @@ from rlvr.stages.params.presets import (
     Normaliser,
     Ratio,
     Scaling,
+    variant_name,
 )
-from rlvr.stages.params.section import Section
+from rlvr.stages.params.section import (
+    ADVANTAGE,
+    EVALUATE,
+    MACHINE,
+    NO_EFFECT,
+    PUBLISH,
+    ROLLOUT,
+    UPDATE,
+    Effect,
+    Section,
+)
 from rlvr.stages.params.verify import VerifyParams
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Decay = Annotated[float, Field(ge=0, lt=1)]
 
+BUILT_IN_FORMULA = ADVANTAGE.when(lambda p: not p.advantage.function)
+OFF_POLICY = UPDATE.when(lambda p: p.update.minibatches * p.update.epochs > 1)
+"""With one optimizer step an iteration, every ratio is 1."""
+TWO_SIDED_CLIP = UPDATE.when(lambda p: OFF_POLICY.holds(p) and p.method.clip == "ppo")
+MISMATCH_WEIGHTS = UPDATE.when(lambda p: p.update.mismatch_weights is not False)
+DECAY = UPDATE.when(lambda p: p.update.schedule != "constant")
+
+
+def _hadw(*anchors: str) -> Effect:
+    return ADVANTAGE.when(lambda p: p.advantage.hadw.enabled and p.advantage.hadw.anchor in anchors)
+
 
 class RolloutParams(Section):
-    engine: Literal["auto", "torch", "vllm"] = "auto"
-    prompts: PositiveInt = 8
-    group_size: int = 8
-    max_tokens: PositiveInt = 16
-    temperature: PositiveFloat = 1.0
+    engine: Annotated[Literal["auto", "torch", "vllm"], MACHINE] = "auto"
+    prompts: Annotated[PositiveInt, ROLLOUT] = 8
+    group_size: Annotated[int, ROLLOUT] = 8
+    max_tokens: Annotated[PositiveInt, ROLLOUT, EVALUATE] = 16
+    temperature: Annotated[PositiveFloat, ROLLOUT] = 1.0
 
     @field_validator("group_size")
     @classmethod
@@ -48,57 +70,63 @@ class RolloutParams(Section):
 
 
 class HadwParams(Section):
-    enabled: bool = True
-    scale: PositiveFloat = 1.3
-    anchor: Literal["window", "kalman", "fixed"] = "window"
-    window: PositiveInt = 10
-    eta: NonNegativeFloat = 10.0
-    min_gain: Share = 0.05
-    value: Share = 0.5
+    enabled: Annotated[bool, ADVANTAGE] = True
+    scale: Annotated[PositiveFloat, _hadw("window", "kalman", "fixed")] = 1.3
+    anchor: Annotated[Literal["window", "kalman", "fixed"], _hadw("window", "kalman", "fixed")] = (
+        "window"
+    )
+    window: Annotated[PositiveInt, _hadw("window", "kalman")] = 10
+    eta: Annotated[NonNegativeFloat, _hadw("kalman")] = 10.0
+    min_gain: Annotated[Share, _hadw("kalman")] = 0.05
+    value: Annotated[Share, _hadw("fixed")] = 0.5
 
 
 class AdvantageParams(Section):
-    function: str | None = None
-    baseline: Baseline | None = None
-    scaling: Scaling | None = None
-    dynamic_sampling: bool | None = None
-    max_draws: PositiveInt = 4
+    function: Annotated[str | None, ADVANTAGE] = None
+    baseline: Annotated[Baseline | None, BUILT_IN_FORMULA] = None
+    scaling: Annotated[Scaling | None, BUILT_IN_FORMULA] = None
+    dynamic_sampling: Annotated[bool | None, ADVANTAGE] = None
+    max_draws: Annotated[PositiveInt, ADVANTAGE.when(lambda p: p.method.dynamic_sampling)] = 4
     hadw: HadwParams = HadwParams()
+
+    def functions(self) -> list[str]:
+        return [self.function] if self.function else []
 
 
 class UpdateParams(Section):
-    learning_rate: NonNegativeFloat = 2e-5
-    minibatches: PositiveInt = 1
-    epochs: PositiveInt = 1
-    schedule: Literal["constant", "linear", "cosine"] = "constant"
-    warmup_iterations: NonNegativeInt = 0
-    betas: tuple[Decay, Decay] = (0.9, 0.999)
-    weight_decay: NonNegativeFloat = 0.0
-    max_grad_norm: PositiveFloat = 1.0
-    kl: NonNegativeFloat = 0.0
-    ratio: Ratio | None = None
-    clip: Clip | None = None
-    clip_low: Share | None = None
-    clip_high: NonNegativeFloat | None = None
-    normaliser: Normaliser | None = None
-    importance_sampling: bool = True
-    mismatch_weights: bool | None = None
-    mismatch_cap: Annotated[float, Field(ge=1)] = 2.0
+    learning_rate: Annotated[NonNegativeFloat, UPDATE] = 2e-5
+    minibatches: Annotated[PositiveInt, UPDATE] = 1
+    epochs: Annotated[PositiveInt, UPDATE] = 1
+    schedule: Annotated[Literal["constant", "linear", "cosine"], UPDATE] = "constant"
+    warmup_iterations: Annotated[NonNegativeInt, UPDATE] = 0
+    betas: Annotated[tuple[Decay, Decay], UPDATE] = (0.9, 0.999)
+    weight_decay: Annotated[NonNegativeFloat, UPDATE] = 0.0
+    max_grad_norm: Annotated[PositiveFloat, UPDATE] = 1.0
+    kl: Annotated[NonNegativeFloat, UPDATE] = 0.0
+    ratio: Annotated[Ratio | None, OFF_POLICY] = None
+    clip: Annotated[Clip | None, OFF_POLICY] = None
+    clip_low: Annotated[Share | None, TWO_SIDED_CLIP] = None
+    clip_high: Annotated[NonNegativeFloat | None, OFF_POLICY] = None
+    normaliser: Annotated[Normaliser | None, UPDATE] = None
+    importance_sampling: Annotated[bool, OFF_POLICY] = True
+    mismatch_weights: Annotated[bool | None, UPDATE] = None
+    mismatch_cap: Annotated[float, Field(ge=1), MISMATCH_WEIGHTS] = 2.0
 
 
 class TrainParams(Section):
-    iterations: PositiveInt = 20
-    checkpoint_every: PositiveInt = 5
-    keep_checkpoints: PositiveInt = 2
-    publish_checkpoint: bool = True
-    journal: str = ".rlvr/runs"
-    patience: PositiveInt = 10
-    max_mismatch: PositiveFloat | None = None
+    iterations: Annotated[PositiveInt, PUBLISH, DECAY] = 20
+    checkpoint_every: Annotated[PositiveInt, NO_EFFECT] = 5
+    keep_checkpoints: Annotated[PositiveInt, NO_EFFECT] = 2
+    publish_checkpoint: Annotated[bool, PUBLISH] = True
+    journal: Annotated[str, NO_EFFECT] = ".rlvr/runs"
+    patience: Annotated[PositiveInt, NO_EFFECT] = 10
+    max_mismatch: Annotated[PositiveFloat | None, NO_EFFECT] = None
+    on_software_change: Annotated[Literal["keep", "restart"], PUBLISH] = "keep"
 
 
 class Params(Section):
-    seed: NonNegativeInt = 0
-    algorithm: str = "grpo"
+    seed: Annotated[NonNegativeInt, ROLLOUT, EVALUATE] = 0
+    algorithm: Annotated[str, PUBLISH] = "grpo"  # a run counts its parts, not its name
     model: ModelParams = ModelParams()
     data: DataParams = DataParams()
     rollout: RolloutParams = RolloutParams()
@@ -116,6 +144,14 @@ class Params(Section):
         chosen = vars(self.advantage) | vars(self.update)
         parts = {part: chosen[part] for part in Algorithm._fields if chosen[part] is not None}
         return PRESETS[self.algorithm]._replace(**parts)
+
+    @property
+    def variant(self) -> str:
+        return variant_name(self.algorithm, self.advantage.hadw.enabled)
+
+    @property
+    def title(self) -> str:
+        return f"{self.variant} on {self.model.name}, seed {self.seed}"
 
     @property
     def longest_response(self) -> int:

@@ -1,13 +1,19 @@
 """The `verify` section: what a response earns."""
 
 import re
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, field_validator
 
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.sandbox import SandboxParams
-from rlvr.stages.params.section import Section
+from rlvr.stages.params.section import (
+    LIMIT,
+    PREPARE,
+    VERDICT,
+    VERIFY,
+    Section,
+)
 
 BUILT_IN_PARTS = ("task", "format", "length")
 ARITHMETIC = "builtin:arithmetic"
@@ -15,18 +21,18 @@ BUILT_IN_VERIFIERS = ("auto", ARITHMETIC)
 
 
 class UserReward(Section):
-    function: str
-    weight: float = 1.0
+    function: Annotated[str, VERIFY]
+    weight: Annotated[float, VERIFY] = 1.0
 
 
 class VerifyParams(Section):
-    verifier: str = "auto"
-    strict: bool = False
-    format_weight: float = 0.0
-    truncated: Literal["wrong", "grade", "mask"] = "wrong"
-    length_buffer: NonNegativeInt = 0
+    verifier: Annotated[str, VERIFY, VERDICT, PREPARE] = "auto"
+    strict: Annotated[bool, VERIFY.when(lambda p: p.verify.verifier == "auto"), VERDICT] = False
+    format_weight: Annotated[float, VERIFY] = 0.0
+    truncated: Annotated[Literal["wrong", "grade", "mask"], VERIFY] = "wrong"
+    length_buffer: Annotated[NonNegativeInt, VERIFY] = 0
     rewards: dict[str, UserReward] = Field(default_factory=dict)
-    timeout: PositiveFloat = 5.0
+    timeout: Annotated[PositiveFloat, LIMIT] = 5.0
     sandbox: SandboxParams = SandboxParams()
 
     @field_validator("rewards")

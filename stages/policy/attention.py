@@ -43,7 +43,7 @@ def attention_for(pack: Pack, device: torch.device, dtype: torch.dtype) -> Atten
         return blocks.attend
     # In another type than the arithmetic's, each layer would convert the mask and keep its copy.
     mask = tree_mask(pack, device).to(dtype) if pack.shape == "tree" else None
-    lengths = [len(path) for path in pack.paths]
+    lengths = pack.lengths
 
     def attend(
         layer: torch.nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float | None
@@ -68,9 +68,9 @@ def tree_mask(pack: Pack, device: torch.device) -> Tensor:
 
     In depth-first order, a node's descendants are the nodes from it up to its subtree's end.
     """
-    subtree_end = torch.zeros(len(pack.tokens), dtype=torch.long)
+    subtree_end = torch.zeros(pack.nodes, dtype=torch.long)
     for path in pack.paths:
         subtree_end[path] = path[-1] + 1
-    nodes = torch.arange(len(pack.tokens), device=device)
+    nodes = torch.arange(pack.nodes, device=device)
     visible = (nodes <= nodes[:, None]) & (nodes[:, None] < subtree_end.to(device))
     return torch.where(visible, 0.0, -torch.inf)

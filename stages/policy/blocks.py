@@ -5,11 +5,12 @@ A mask over the whole tree would have the kernel visit every pair of nodes, most
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from rlvr.stages.policy.packing import Pack
+from rlvr.stages.policy.packing import Indices, Pack
 
 BLOCK_NODES = 128
 SMALL_TREE = 256
@@ -46,26 +47,27 @@ def blocks_of(tree: Pack, device: torch.device, dtype: torch.dtype) -> Blocks | 
     """None where one mask over the whole tree is cheaper."""
     runs = _runs(tree)
     width, depth = max(len(run) for _, run in runs), max(run.stop for _, run in runs)
-    nodes = len(tree.tokens)
+    nodes = tree.nodes
     if nodes <= SMALL_TREE or GATHERING_COST * len(runs) * width * depth > nodes**2:
         return None
 
-    def padded(rows: list[list[int]], length: int) -> Tensor:
-        return torch.tensor([row + row[-1:] * (length - len(row)) for row in rows], device=device)
+    def padded(rows: list[Indices], length: int) -> Tensor:
+        filled = [row.take(np.arange(length), mode="clip") for row in rows]
+        return torch.tensor(np.stack(filled), device=device)
 
     keys = padded([path[: run.stop] for path, run in runs], depth)
-    positions = padded([list(run) for _, run in runs], width)
+    positions = padded([np.arange(run.start, run.stop) for _, run in runs], width)
     visible = torch.arange(depth, device=device) <= positions[:, None, :, None]
     places = [n * width + offset for n, (_, run) in enumerate(runs) for offset in range(len(run))]
     mask = torch.where(visible, 0.0, -torch.inf).to(dtype)
     return Blocks(keys.gather(1, positions), keys, mask, torch.tensor(places, device=device))
 
 
-def _runs(tree: Pack) -> list[tuple[list[int], range]]:
+def _runs(tree: Pack) -> list[tuple[Indices, range]]:
     """Every node once, in order: a path, and positions on it that no earlier path reached."""
     runs, seen = [], 0
     for path in tree.paths:
-        new = max(0, path[-1] + 1 - seen)
+        new = max(0, int(path[-1]) + 1 - seen)
         seen += new
         for start in range(len(path) - new, len(path), BLOCK_NODES):
             runs.append((path, range(start, min(start + BLOCK_NODES, len(path)))))

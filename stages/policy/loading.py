@@ -14,7 +14,7 @@ from rlvr.stages.errors import UserError
 from rlvr.stages.policy.lora import ADAPTER, adapter_weights, merged_weights, save_adapter
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.policy.onednn import onednn_is_faster, use_onednn
-from rlvr.stages.policy.weights import whole
+from rlvr.stages.policy.weights import full_tensor
 
 
 def choose_device(setting: str) -> torch.device:
@@ -72,7 +72,7 @@ def save_policy(policy: Policy, tokenizer: Any, folder: Path, writes: bool = Tru
 
 
 def _on_host(weights: Iterable[tuple[str, Tensor]], keep: bool) -> dict[str, Tensor]:
-    gathered = ((name, whole(weight)) for name, weight in weights)
+    gathered = ((name, full_tensor(weight)) for name, weight in weights)
     return {name: weight.cpu() for name, weight in gathered if keep}
 
 

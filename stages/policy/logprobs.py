@@ -3,25 +3,27 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
 from rlvr.stages.policy.model import Policy
-from rlvr.stages.policy.packing import Pack
+from rlvr.stages.policy.packing import Indices, Pack
 
 
 class Response(Protocol):
     @property
-    def prompt_ids(self) -> list[int]: ...
+    def prompt_ids(self) -> Indices: ...
     @property
-    def token_ids(self) -> list[int]: ...
+    def token_ids(self) -> Indices: ...
 
 
 def pack_responses(policy: Policy, responses: Sequence[Response], budget: int) -> list[Pack]:
     """A response's last token predicts nothing, so it is no input."""
-    return policy.pack([each.prompt_ids + each.token_ids[:-1] for each in responses], budget)
+    inputs = [np.concatenate([each.prompt_ids, each.token_ids])[:-1] for each in responses]
+    return policy.pack(inputs, budget)
 
 
 def response_logprobs(
@@ -29,12 +31,9 @@ def response_logprobs(
 ) -> Tensor:
     """[members of the pack, longest response], zero after each response's end."""
     members = [responses[index] for index in pack.members]
-    predictors = [
-        node
-        for member, path in zip(members, pack.paths, strict=True)
-        for node in path[len(member.prompt_ids) - 1 :]
-    ]
-    targets = policy.tensor([token for member in members for token in member.token_ids])
+    paths = zip(members, pack.paths, strict=True)
+    predictors = np.concatenate([path[len(member.prompt_ids) - 1 :] for member, path in paths])
+    targets = policy.tensor(np.concatenate([member.token_ids for member in members]))
     nodes, rows = policy.tensor(predictors).unique(return_inverse=True)
     flat = _pick(policy, policy.hidden(pack).index_select(0, nodes), rows, targets, temperature)
     lengths = [len(member.token_ids) for member in members]

@@ -16,7 +16,7 @@ from rlvr.stages.artifacts.fingerprint import derive_seed
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.model import LoraParams
 from rlvr.stages.policy.model import Policy
-from rlvr.stages.policy.weights import whole
+from rlvr.stages.policy.weights import full_tensor
 
 ADAPTER = "adapter"
 """The adapter's folder, inside that of the merged policy."""
@@ -84,7 +84,7 @@ def merged_weights(model: Any) -> Iterator[tuple[str, Tensor]]:
         if ".lora_" in name or id(weight) in seen:
             continue
         seen.add(id(weight))
-        merged = whole(weight)
+        merged = full_tensor(weight)
         if name.endswith(".base_layer.weight"):
             merged = merged + _change(layers[name.removesuffix(".base_layer.weight")])
         yield name.replace(".base_layer.", "."), merged
@@ -115,6 +115,6 @@ def load_adapter(model: Any, folder: Path) -> None:
 
 
 def _change(layer: Any) -> Tensor:
-    product = whole(layer.lora_B[NAME].weight) @ whole(layer.lora_A[NAME].weight)
+    product = full_tensor(layer.lora_B[NAME].weight) @ full_tensor(layer.lora_A[NAME].weight)
     scale: float = layer.scaling[NAME]
     return (product.T if layer.fan_in_fan_out else product) * scale

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -77,7 +78,7 @@ class Policy:
         if pack.shape != "padded":
             attend = attention.attention_for(pack, self.device, self.dtype)
             return self.hidden_with(attend, pack.tokens, pack.positions)
-        lengths = [len(path) for path in pack.paths]
+        lengths = pack.lengths
         # Padding comes last, where a causal model cannot see it.
         rows = pad_sequence(list(self.tensor(pack.tokens).split(lengths)), batch_first=True)
         states = self.own_forward(self.model.base_model, input_ids=rows, use_cache=False)[0]
@@ -88,8 +89,8 @@ class Policy:
         try:
             with self.autocast():
                 states: Tensor = self.model.base_model(
-                    input_ids=self.tensor([tokens]),
-                    position_ids=self.tensor([positions]),
+                    input_ids=self.tensor(tokens)[None],
+                    position_ids=self.tensor(positions)[None],
                     use_cache=False,
                     attend=attend,
                 )[0]
@@ -127,7 +128,7 @@ class Policy:
         tolerance = (1e-3 if self.dtype == torch.float32 else 0.1) * expected.abs().max()
 
         def agrees(trial: Pack) -> bool:
-            logits = self.logits(self.hidden(trial))[self.tensor(trial.paths)]
+            logits = self.logits(self.hidden(trial))[self.tensor(np.stack(trial.paths))]
             return bool((logits - expected).abs().max() <= tolerance)
 
         layers = set(getattr(self.config, "layer_types", None) or ["sliding_attention"])

@@ -4,7 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-Tokens = Sequence[int]
+import numpy as np
+from numpy.typing import NDArray
+
+Indices = NDArray[np.integer]
+Tokens = Sequence[int] | Indices
 Shape = Literal["tree", "rows", "padded"]
 """`tree` shares prefixes under a mask. `rows` shares nothing and needs no mask. `padded` is rows
 for the model's own attention, the one shape that suits every architecture."""
@@ -17,26 +21,44 @@ class Pack:
     shape: Shape
     members: list[int] = field(default_factory=list)
     """Which of the given sequences are here."""
-    paths: list[list[int]] = field(default_factory=list)
-    """For each member, the node of each of its tokens. Nodes are in depth-first order."""
-    tokens: list[int] = field(default_factory=list)
-    positions: list[int] = field(default_factory=list)
+    sequences: list[Indices] = field(default_factory=list)
+    shared: list[int] = field(default_factory=list)
+    """For each member, how many of its first tokens are those of the one before."""
+    nodes: int = 0
 
-    def add(self, member: int, sequence: Tokens, shared: int) -> None:
-        """Append a sequence whose first `shared` tokens are those of the one before."""
-        first = len(self.tokens)
-        self.tokens += sequence[shared:]
-        self.positions += range(shared, len(sequence))
-        inherited = self.paths[-1][:shared] if shared else []
-        self.paths.append([*inherited, *range(first, len(self.tokens))])
+    def add(self, member: int, sequence: Indices, shared: int) -> None:
         self.members.append(member)
+        self.sequences.append(sequence)
+        self.shared.append(shared)
+        self.nodes += len(sequence) - shared
+
+    @property
+    def lengths(self) -> list[int]:
+        return [len(sequence) for sequence in self.sequences]
+
+    @property
+    def tokens(self) -> Indices:
+        """Of each node. Like the next two, made anew: a whole iteration's would take much room."""
+        return np.concatenate([s[n:] for s, n in zip(self.sequences, self.shared, strict=True)])
+
+    @property
+    def positions(self) -> Indices:
+        return np.concatenate(list(map(np.arange, self.shared, self.lengths)))
+
+    @property
+    def paths(self) -> list[Indices]:
+        """For each member, the node of each of its tokens. Nodes are in depth-first order."""
+        paths: list[Indices] = [np.arange(0)]
+        first = 0
+        for length, shared in zip(self.lengths, self.shared, strict=True):
+            paths.append(np.concatenate([paths[-1][:shared], first + np.arange(length - shared)]))
+            first += length - shared
+        return paths[1:]
 
     @property
     def computed(self) -> int:
         """The tokens that go through the model, padding included."""
-        if self.shape == "padded":
-            return len(self.paths) * max(map(len, self.paths))
-        return len(self.tokens)
+        return len(self.members) * max(self.lengths) if self.shape == "padded" else self.nodes
 
 
 def pack(sequences: Sequence[Tokens], budget: int, pair_cost: float | None) -> list[Pack]:
@@ -49,7 +71,7 @@ def pack(sequences: Sequence[Tokens], budget: int, pair_cost: float | None) -> l
         by_length = sorted(range(len(sequences)), key=lambda index: -len(sequences[index]))
         return list(fill("padded", sequences, by_length, budget))
     # In sorted order, no earlier sequence shares more with one than its neighbour does.
-    ordered = sorted(range(len(sequences)), key=lambda index: tuple(sequences[index]))
+    ordered = sorted(range(len(sequences)), key=lambda index: _sort_key(sequences[index]))
     packs, unshared = [], []
     for tree in fill("tree", sequences, ordered, budget):
         if _pays_for_its_mask(tree, pair_cost):
@@ -64,11 +86,11 @@ def fill(
 ) -> Iterator[Pack]:
     current = Pack(shape)
     for member in order:
-        sequence, shared = sequences[member], 0
+        sequence, shared = np.asarray(sequences[member]), 0
         if current.members:
             if shape == "tree":
-                shared = _common_prefix(sequences[current.members[-1]], sequence)
-            added = len(current.paths[0]) if shape == "padded" else len(sequence) - shared
+                shared = _common_prefix(current.sequences[-1], sequence)
+            added = len(current.sequences[0]) if shape == "padded" else len(sequence) - shared
             if current.computed + added > budget:
                 yield current
                 current, shared = Pack(shape), 0
@@ -77,13 +99,17 @@ def fill(
         yield current
 
 
-def _common_prefix(first: Tokens, second: Tokens) -> int:
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
+def _sort_key(sequence: Tokens) -> bytes:
+    """Big-endian bytes sort as the numbers do."""
+    return np.asarray(sequence, ">u4").tobytes()
+
+
+def _common_prefix(first: Indices, second: Indices) -> int:
+    most = min(len(first), len(second))
+    return int(np.append(first[:most] != second[:most], True).argmax())
 
 
 def _pays_for_its_mask(tree: Pack, pair_cost: float) -> bool:
     """A masked kernel visits every pair of nodes; a causal one, half the pairs of each row."""
-    nodes = len(tree.tokens)
-    as_rows = sum(len(path) * (1 + pair_cost * len(path) / 2) for path in tree.paths)
-    return nodes * (1 + pair_cost * nodes) < as_rows
+    as_rows = sum(length * (1 + pair_cost * length / 2) for length in tree.lengths)
+    return tree.nodes * (1 + pair_cost * tree.nodes) < as_rows

@@ -7,14 +7,13 @@ from itertools import groupby
 from statistics import fmean
 from typing import NamedTuple, TypeVar
 
+from rlvr.stages.artifacts.batch import Rollout
 from rlvr.stages.artifacts.problems import Problem, ProblemSet, Prompt
 from rlvr.stages.artifacts.samples import (
     Advantage,
     Reward,
-    Rollout,
     read_advantages,
     read_rewards,
-    read_rollouts,
 )
 from rlvr.stages.report.published import PublishedRun
 
@@ -104,7 +103,7 @@ def _groups(run: PublishedRun, iteration: int, problems: ProblemSet) -> list[Sho
     files = run.files(iteration)
     responses = map(
         Response,
-        files.read("rollouts", read_rollouts),
+        files.rollouts(),
         files.read("rewards", read_rewards),
         files.read("advantages", read_advantages),
     )

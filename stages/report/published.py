@@ -9,6 +9,7 @@ from rlvr.stages.artifacts.layout import IterationFiles
 from rlvr.stages.errors import UserError
 from rlvr.stages.evaluate.estimates import Estimate
 from rlvr.stages.evaluate.results import Evaluation, accuracy_changes, read_evaluation
+from rlvr.stages.params.presets import variant_name
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,10 @@ class PublishedRun:
     def settings(self) -> dict[str, Any]:
         settings: dict[str, Any] = self.record["experiment"]
         return settings
+
+    @property
+    def variant(self) -> str:
+        return variant_name(self.settings["algorithm"], self.settings["advantage.hadw.enabled"])
 
     @property
     def last(self) -> int:
@@ -53,12 +58,12 @@ def read_run(artifacts: Path) -> PublishedRun:
     summaries = {n: read_json(IterationFiles(artifacts, n).summary) for n in range(1, last + 1)}
     folder = artifacts / "evaluation"
     base, trained = read_evaluation(folder / "base"), read_evaluation(folder / "trained")
-    if base.fingerprint != trained.fingerprint:
+    if not base.is_comparable(trained):
         raise UserError(
             "The base model and the trained policy were evaluated with different settings or "
             "sets, so they cannot be compared. Run `dvc repro`."
         )
     during = {int(each.name): read_evaluation(each) for each in folder.glob("during/[0-9]*")}
-    current = {n: during[n] for n in sorted(during) if during[n].fingerprint == base.fingerprint}
+    current = {n: during[n] for n in sorted(during) if during[n].is_comparable(base)}
     changes = accuracy_changes(folder / "base", folder / "trained")
     return PublishedRun(artifacts, record, summaries, {0: base, **current, last: trained}, changes)

@@ -6,6 +6,7 @@ A branch is a distinct sequence so far. Decoders return hidden states, one row p
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
@@ -40,7 +41,7 @@ class SharingDecoder:
         states: dict[int, Tensor] = {}
         for pack in self._policy.pack(prompts, self._budget):
             hidden = self._policy.hidden_with(self._recording(pack), pack.tokens, pack.positions)
-            last = hidden[[path[-1] for path in pack.paths]]
+            last = hidden[[int(path[-1]) for path in pack.paths]]
             states.update(zip(pack.members, last, strict=True))
         return torch.stack([states[row] for row in range(len(prompts))])
 
@@ -62,7 +63,9 @@ class SharingDecoder:
         attend = attention_for(pack, self._policy.device, self._policy.dtype)
         rows = self._policy.tensor(pack.members)
         # Padding holds copies of node 0: masked out, but finite.
-        nodes = self._policy.tensor([[0] * (self._column - len(p)) + p for p in pack.paths])
+        nodes = self._policy.tensor(
+            np.stack([np.pad(p, (self._column - len(p), 0)) for p in pack.paths])
+        )
 
         def record(
             layer: torch.nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float | None

@@ -2,10 +2,13 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib import metadata
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
+import numpy as np
+
+from rlvr.stages.artifacts.batch import Ids, Logprobs
 from rlvr.stages.errors import UserError
 
 
@@ -17,11 +20,38 @@ class Request:
     seed: int
 
 
-@dataclass
+@dataclass(frozen=True)
 class Completion:
-    token_ids: list[int] = field(default_factory=list)
-    logprobs: list[float] = field(default_factory=list)
-    finished: bool = False
+    token_ids: Ids
+    logprobs: Logprobs
+    finished: bool
+
+    @classmethod
+    def of(cls, tokens: Sequence[int], logprobs: Sequence[float], finished: bool) -> "Completion":
+        return cls(np.array(tokens, np.int32), np.array(logprobs, np.float32), finished)
+
+    def text(self, tokenizer: Any) -> str:
+        """Special tokens stay, as some models' think tags are special; the stop token goes."""
+        tokens = self.token_ids[: -1 if self.finished else None].tolist()
+        return str(tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
+
+
+class Sampler(Protocol):
+    """What the loop asks of whatever samples from the policy."""
+
+    engine_name: str
+    context_length: int | None
+
+    def use_version(self, version: int) -> None:
+        """From now on, sample from the policy after so many iterations."""
+
+    def sample(
+        self, requests: Sequence[Request], max_tokens: int, temperature: float
+    ) -> list[Completion]: ...
+
+    def decode(self, completion: Completion) -> str: ...
+
+    def engine_advice(self) -> str | None: ...
 
 
 class Engine(Protocol):

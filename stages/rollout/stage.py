@@ -2,24 +2,16 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rlvr.stages.artifacts.batch import Batch, Rollout
 from rlvr.stages.artifacts.fingerprint import derive_seed
 from rlvr.stages.artifacts.problems import Problem, ProblemSet
-from rlvr.stages.artifacts.samples import Rollout
+from rlvr.stages.errors import UserError
 from rlvr.stages.params.settings import RolloutParams
-from rlvr.stages.rollout.engine import Completion, Request
-
-
-class Sampler(Protocol):
-    def sample(
-        self, requests: Sequence[Request], max_tokens: int, temperature: float
-    ) -> list[Completion]: ...
-
-    def decode(self, completion: Completion) -> str: ...
+from rlvr.stages.rollout.engine import Request, Sampler
 
 
 def roll_out(
@@ -28,10 +20,11 @@ def roll_out(
     params: RolloutParams,
     seed: int,
     iteration: int,
+    position: int,
     draw: int = 0,
-) -> list[Rollout]:
+) -> Batch:
     """One draw of one iteration. Groups are numbered on through an iteration's draws."""
-    chosen = problems.at(problem_indices(len(problems), params.prompts, seed, iteration, draw))
+    chosen = problems.at(problem_indices(len(problems), params.prompts, seed, position, draw))
     return sample_groups(
         sampler,
         chosen,
@@ -54,7 +47,7 @@ def sample_groups(
     seed: int,
     iteration: int = 0,
     first_group: int = 0,
-) -> list[Rollout]:
+) -> Batch:
     """`group_size` responses to each problem, each from a stream of its own."""
     slots = [
         (problem, group, sample)
@@ -63,27 +56,38 @@ def sample_groups(
     ]
     requests = [Request(p.prompt_ids, derive_seed(seed, group, i)) for p, group, i in slots]
     completions = sampler.sample(requests, max_tokens, temperature)
-    return [
-        Rollout(
-            iteration=iteration,
-            group=group,
-            sample=sample,
-            problem_id=problem.id,
-            prompt_ids=problem.prompt_ids,
-            text=sampler.decode(completion),
-            **vars(completion),
+    return Batch.of(
+        [
+            Rollout(
+                iteration=iteration,
+                group=group,
+                sample=sample,
+                problem_id=problem.id,
+                prompt_ids=np.array(problem.prompt_ids, np.int32),
+                text=sampler.decode(completion),
+                loss_mask=np.ones(len(completion.token_ids), bool),
+                **vars(completion),
+            )
+            for (problem, group, sample), completion in zip(slots, completions, strict=True)
+        ]
+    )
+
+
+def check_context(longest_prompt: int, max_tokens: int, context: int | None) -> None:
+    if context and longest_prompt + max_tokens > context:
+        raise UserError(
+            f"A prompt of {longest_prompt} tokens and a response of {max_tokens} exceed the "
+            f"model's context of {context}. For a new run, lower max_tokens or "
+            "data.max_prompt_tokens."
         )
-        for (problem, group, sample), completion in zip(slots, completions, strict=True)
-    ]
 
 
-def problem_indices(size: int, count: int, seed: int, iteration: int, draw: int = 0) -> list[int]:
-    """The iteration's stretch of an endless series of shuffled epochs.
+def problem_indices(size: int, count: int, seed: int, position: int, draw: int = 0) -> list[int]:
+    """The next `count` in an endless series of shuffled epochs.
 
-    It is a function of its arguments, so resuming needs no stored position. Each further draw of
-    dynamic sampling has a series of its own, and leaves the first draw's order alone.
+    Each further draw of dynamic sampling has a series of its own, and leaves the first's alone.
     """
-    places = (divmod(place, size) for place in range((iteration - 1) * count, iteration * count))
+    places = (divmod(place, size) for place in range(position, position + count))
     return [int(_shuffled(size, seed, draw, epoch)[offset]) for epoch, offset in places]
 
 

@@ -5,10 +5,11 @@ batch at once.
 """
 
 import random
+from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 
 import torch
@@ -24,7 +25,9 @@ from rlvr.stages.rollout.thin_products import thin_products
 class _Sample:
     prompt: list[int]
     stream: random.Random
-    completion: Completion
+    token_ids: "array[int]" = field(default_factory=lambda: array("i"))
+    logprobs: "array[float]" = field(default_factory=lambda: array("f"))
+    finished: bool = False
 
 
 Branch = list[_Sample]
@@ -41,7 +44,7 @@ class TorchEngine:
     def sample(
         self, requests: Sequence[Request], max_tokens: int, temperature: float
     ) -> list[Completion]:
-        samples = [_Sample(r.prompt_ids, random.Random(r.seed), Completion()) for r in requests]
+        samples = [_Sample(r.prompt_ids, random.Random(r.seed)) for r in requests]
         # One autocast context around everything converts each weight once, not at every step.
         with self._policy.autocast(), thin_products(self._policy):
             for wave in self._waves(samples, max_tokens):
@@ -57,7 +60,9 @@ class TorchEngine:
                 else:
                     for branch in branches:
                         self._decode(PlainDecoder(self._policy), [branch], max_tokens, temperature)
-        return [sample.completion for sample in samples]
+        return [
+            Completion.of(sample.token_ids, sample.logprobs, sample.finished) for sample in samples
+        ]
 
     def release(self) -> None:
         """Nothing outlives a call of `sample`."""
@@ -85,7 +90,7 @@ class TorchEngine:
             parents, branches = _fork(branches)
             if not branches or length == max_tokens:
                 return
-            tokens = [branch[0].completion.token_ids[-1] for branch in branches]
+            tokens = [branch[0].token_ids[-1] for branch in branches]
             hidden = decoder.advance(parents, tokens)
 
     def _extend(self, branches: list[Branch], logits: Tensor, temperature: float) -> None:
@@ -103,9 +108,9 @@ class TorchEngine:
         chosen = zip(branches, tokens.tolist(), logprobs.gather(1, tokens).tolist(), strict=True)
         for row in chosen:
             for sample, token, logprob in zip(*row, strict=False):
-                sample.completion.token_ids.append(token)
-                sample.completion.logprobs.append(logprob)
-                sample.completion.finished = token in self._stop_tokens
+                sample.token_ids.append(token)
+                sample.logprobs.append(logprob)
+                sample.finished = token in self._stop_tokens
 
 
 def _fork(branches: list[Branch]) -> tuple[list[int], list[Branch]]:
@@ -116,8 +121,8 @@ def _fork(branches: list[Branch]) -> tuple[list[int], list[Branch]]:
     children: dict[tuple[int, int], Branch] = defaultdict(list)
     for parent, branch in enumerate(branches):
         for sample in branch:
-            if not sample.completion.finished:
-                children[parent, sample.completion.token_ids[-1]].append(sample)
+            if not sample.finished:
+                children[parent, sample.token_ids[-1]].append(sample)
     staying = {parent: (parent, token) for parent, token in children if parent < len(children)}
     moving = (child for child in children if staying.get(child[0]) != child)
     order = [staying.get(row) or next(moving) for row in range(len(children))]

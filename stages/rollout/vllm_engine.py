@@ -34,13 +34,13 @@ class VllmEngine:
         base: Path,
         longest: int,
         memory: float,
-        in_team: bool = False,
+        in_group: bool = False,
     ) -> None:
         """`base` gives the architecture. `memory` is the share of a GPU to use while awake.
 
-        Engines `in_team` start together, in the process group that their trainers have made.
+        Engines `in_group` start together, in the process group that their trainers have made.
         """
-        defaults = DEFAULTS if in_team else DEFAULTS | ONE_HOST
+        defaults = DEFAULTS if in_group else DEFAULTS | ONE_HOST
         os.environ.update(defaults | os.environ | {"VLLM_ENABLE_V1_MULTIPROCESSING": "0"})
         self.policy, self._stop_tokens = policy, sorted(stop_tokens)
         self._on_gpu = policy.device.type == "cuda"
@@ -55,7 +55,7 @@ class VllmEngine:
             generation_config="vllm",  # not the model's own top-k or repetition penalty
             logprobs_mode="processed_logprobs",  # after temperature, as the trainer's are
             enable_prefix_caching=True,
-            distributed_executor_backend="external_launcher" if in_team else "uni",
+            distributed_executor_backend="external_launcher" if in_group else "uni",
             use_tqdm_on_load=False,
             **(
                 {"enable_sleep_mode": True, "gpu_memory_utilization": memory}
@@ -126,7 +126,7 @@ class VllmEngine:
         logprobs = [
             step[token].logprob for step, token in zip(output.logprobs, tokens, strict=True)
         ]
-        return Completion(tokens, logprobs, finished=tokens[-1] in self._stop_tokens)
+        return Completion.of(tokens, logprobs, finished=tokens[-1] in self._stop_tokens)
 
 
 def _start(**settings: Any) -> Any:

@@ -1,28 +1,50 @@
-"""An iteration's training samples, and their division into optimiser steps."""
+"""An iteration's training samples, and their division into optimizer steps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
 
-from rlvr.stages.artifacts.samples import Advantage, Rollout
+from rlvr.stages.artifacts.batch import Batch, Ids, Logprobs, Mask
+
+PROBE_TOKENS = 64
+"""Over this many tokens, rounding errors in the log-probs average out."""
 
 
 @dataclass(frozen=True)
 class Sample:
     group: int
-    prompt_ids: list[int]
-    token_ids: list[int]
-    sampler_logprobs: list[float]
+    prompt_ids: Ids
+    token_ids: Ids
+    sampler_logprobs: Logprobs
+    loss_mask: Mask
     advantage: float
 
+    @property
+    def length(self) -> int:
+        return int(self.loss_mask.sum())
 
-def training_samples(rollouts: Sequence[Rollout], advantages: Sequence[Advantage]) -> list[Sample]:
-    """Masked samples end here, so they are in no denominator."""
-    return [
-        Sample(row.group, rollout.prompt_ids, rollout.token_ids, rollout.logprobs, row.advantage)
-        for rollout, row in zip(rollouts, advantages, strict=True)
-        if not row.masked
-    ]
+
+@dataclass(frozen=True)
+class TrainingBatch:
+    """What a learner is given. For a worker in another process that is paths and row numbers."""
+
+    rollouts: Batch
+    advantages: dict[int, float]
+    """By row. Masked samples are absent, so they are in no denominator."""
+    mismatch_weights: bool = False
+
+    def samples(self) -> list[Sample]:
+        return [self._sample(row, advantage) for row, advantage in self.advantages.items()]
+
+    def probe_samples(self) -> list[Sample]:
+        """The first few, to compare sampler and learner on when no sample has a gradient."""
+        before = accumulate(self.rollouts["length"][:-1], initial=0)
+        return [self._sample(row, 1.0) for row, seen in enumerate(before) if seen < PROBE_TOKENS]
+
+    def _sample(self, row: int, advantage: float) -> Sample:
+        names = ("group", "prompt_ids", "token_ids", "logprobs", "loss_mask")
+        group, prompt, tokens, logprobs, mask = (self.rollouts[name][row] for name in names)
+        return Sample(group, prompt, tokens, logprobs, mask, advantage)
 
 
 def split_by_group(samples: Sequence[Sample], parts: int) -> list[list[Sample]]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -12,10 +13,11 @@ from rlvr.stages.policy.logprobs import pack_responses, response_logprobs
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.policy.packing import Pack
 from rlvr.stages.update.batch import Sample, split_by_tokens
-from rlvr.stages.update.loss import Objective, Observed, policy_loss
-from rlvr.stages.update.process_group import ALONE, Team
+from rlvr.stages.update.loss import LossInputs, Objective, policy_loss
+from rlvr.stages.update.process_group import ONE_PROCESS, ProcessGroup
 
-FILLER = [Sample(0, [0], [0], [0.0], 0.0)]
+_ZERO = np.zeros(1, np.int32)
+FILLER = [Sample(0, _ZERO, _ZERO, np.zeros(1, np.float32), np.ones(1, bool), 0.0)]
 
 
 class Minibatch:
@@ -28,22 +30,22 @@ class Minibatch:
         params: Params,
         budget: int,
         mismatch_weights: bool = False,
-        team: Team = ALONE,
+        group: ProcessGroup = ONE_PROCESS,
     ) -> None:
-        self._policy, self._temperature, self._team = policy, params.rollout.temperature, team
+        self._policy, self._temperature, self._group = policy, params.rollout.temperature, group
         self.objective = Objective(
             method=params.method,
             max_tokens=params.rollout.max_tokens,
             responses=len(samples),
-            tokens=sum(len(sample.token_ids) for sample in samples),
+            tokens=sum(sample.length for sample in samples),
             kl=params.update.kl,
             mismatch_cap=params.update.mismatch_cap if mismatch_weights else None,
         )
         # Without KL a zero advantage means a zero gradient. The counts above still include it.
         useful = [sample for sample in samples if sample.advantage or params.update.kl]
-        self.samples = split_by_tokens(useful, team.size)[team.rank]
+        self.samples = split_by_tokens(useful, group.size)[group.rank]
         self.packs = pack_responses(policy, self.samples, budget)
-        self.passes = int(max(each["packs"] for each in team.exchange({"packs": len(self.packs)})))
+        self.passes = int(max(each["packs"] for each in group.exchange({"packs": len(self.packs)})))
         """How many micro-batches every worker runs."""
         self.sums: dict[str, float] = defaultdict(float)
         """This worker's totals over all passes so far, for the iteration's metrics."""
@@ -69,15 +71,15 @@ class Minibatch:
             logprobs = self._logprobs(self._policy, pack)
             if index not in self._old:
                 self._record_old(index, logprobs.detach())
-            members = [self.samples[member] for member in pack.members]
-            observed = Observed(
-                lengths=self._policy.tensor([[len(sample.token_ids)] for sample in members]),
-                advantages=logprobs.new_tensor([[sample.advantage] for sample in members]),
-                old=self._old[index],
-                sampler=self._sampler_logprobs(pack),
-                reference=self._reference.get(index),
+            inputs = LossInputs(
+                logprobs=logprobs,
+                old_logprobs=self._old[index],
+                sampler_logprobs=self._padded(pack, "sampler_logprobs"),
+                loss_mask=self._padded(pack, "loss_mask"),
+                advantages=logprobs.new_tensor([[self.samples[m].advantage] for m in pack.members]),
+                ref_logprobs=self._reference.get(index),
             )
-            loss, sums = policy_loss(logprobs, observed, self.objective)
+            loss, sums = policy_loss(inputs, self.objective)
             loss.backward()
             for name, value in (sums | {"loss": loss.detach()}).items():
                 self.sums[name] += value.item()
@@ -95,15 +97,20 @@ class Minibatch:
         return self._forward(policy, pack, self.samples)
 
     def _forward(self, policy: Policy, pack: Pack, samples: Sequence[Sample]) -> Tensor:
-        return self._team.forward(
+        return self._group.forward(
             policy, lambda: response_logprobs(policy, pack, samples, self._temperature)
         )
 
     def _record_old(self, index: int, logprobs: Tensor) -> None:
         pack, self._old[index] = self.packs[index], logprobs
-        self.sums["mismatch"] += (logprobs - self._sampler_logprobs(pack)).abs().sum().item()
-        self.sums["compared"] += sum(len(self.samples[m].token_ids) for m in pack.members)
+        loss_mask, gap = (
+            self._padded(pack, "loss_mask"),
+            logprobs - self._padded(pack, "sampler_logprobs"),
+        )
+        self.sums["mismatch"] += torch.where(loss_mask, gap, 0).abs().sum().item()
+        self.sums["compared"] += loss_mask.sum().item()
 
-    def _sampler_logprobs(self, pack: Pack) -> Tensor:
-        rows = [torch.tensor(self.samples[member].sampler_logprobs) for member in pack.members]
+    def _padded(self, pack: Pack, field: str) -> Tensor:
+        """[members, longest response] of one of the samples' arrays."""
+        rows = [torch.tensor(getattr(self.samples[member], field)) for member in pack.members]
         return pad_sequence(rows, batch_first=True).to(self._policy.device)

@@ -31,36 +31,37 @@ class Objective:
 
 
 @dataclass(frozen=True)
-class Observed:
-    """What is constant about a micro-batch."""
+class LossInputs:
+    """A micro-batch. Only `logprobs` has a gradient."""
 
-    lengths: Tensor
+    logprobs: Tensor
+    old_logprobs: Tensor
+    sampler_logprobs: Tensor
+    loss_mask: Tensor
     advantages: Tensor
-    old: Tensor
-    sampler: Tensor
-    reference: Tensor | None = None
+    ref_logprobs: Tensor | None = None
 
 
-def policy_loss(
-    logprobs: Tensor, observed: Observed, objective: Objective
-) -> tuple[Tensor, dict[str, Tensor]]:
+def policy_loss(inputs: LossInputs, objective: Objective) -> tuple[Tensor, dict[str, Tensor]]:
     """This micro-batch's part of -J, and its sums over tokens of `clipped` and `kl`."""
-    method, lengths = objective.method, observed.lengths
-    present = torch.arange(logprobs.shape[1], device=logprobs.device) < lengths
-    log_ratio = _log_ratio(torch.where(present, logprobs - observed.old, 0), lengths, method.ratio)
-    terms, clipped = _clipped_terms(log_ratio, logprobs, observed.advantages, method)
+    method, logprobs, loss_mask = objective.method, inputs.logprobs, inputs.loss_mask
+    lengths = loss_mask.sum(1, keepdim=True).clamp(min=1)
+    per_token = torch.where(loss_mask, logprobs - inputs.old_logprobs, 0)
+    log_ratio = _log_ratio(per_token, lengths, method.ratio)
+    terms, clipped = _clipped_terms(log_ratio, logprobs, inputs.advantages, method)
     if method.ratio == "product" and method.clip != "weight":
         # Each token carries its own gradient, but the response's value counts only once.
         terms = terms - terms.detach() * (1 - 1 / lengths)
     if objective.mismatch_cap is not None:
-        terms = terms * (observed.old - observed.sampler).exp().clamp(max=objective.mismatch_cap)
-    sums = {"clipped": (clipped & present).sum()}
-    if observed.reference is not None:
-        gap = torch.where(present, observed.reference - logprobs, 0).clamp(max=MAX_LOG_RATIO)
+        weights = torch.where(loss_mask, inputs.old_logprobs - inputs.sampler_logprobs, 0).exp()
+        terms = terms * weights.clamp(max=objective.mismatch_cap)
+    sums = {"clipped": (clipped & loss_mask).sum()}
+    if inputs.ref_logprobs is not None:
+        gap = torch.where(loss_mask, inputs.ref_logprobs - logprobs, 0).clamp(max=MAX_LOG_RATIO)
         divergence = gap.expm1() - gap
         terms = terms - objective.kl * divergence
         sums["kl"] = divergence.detach().sum()
-    return -(torch.where(present, terms, 0) / _denominator(lengths, objective)).sum(), sums
+    return -(torch.where(loss_mask, terms, 0) / _denominator(lengths, objective)).sum(), sums
 
 
 def _log_ratio(per_token: Tensor, lengths: Tensor, level: Ratio) -> Tensor:

@@ -1,4 +1,4 @@
-"""The optimiser's state on disk: a file per worker, which any other number of workers can read.
+"""The optimizer's state on disk: a file per worker, which any other number of workers can read.
 
 File k of n holds `<weight>/step`, and the k-th run of rows of `<weight>/exp_avg` and
 `<weight>/exp_avg_sq`. Laid end to end, the runs make the whole tensor.
@@ -14,24 +14,30 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from rlvr.stages.policy.weights import own_rows
-from rlvr.stages.update.process_group import Team
+from rlvr.stages.policy.weights import local_shard
+from rlvr.stages.update.process_group import ProcessGroup
 
 
-def save_moments(
-    optimiser: torch.optim.Optimizer, weights: Mapping[str, Tensor], team: Team, folder: Path
+def save_optimizer_state(
+    optimizer: torch.optim.Optimizer,
+    weights: Mapping[str, Tensor],
+    group: ProcessGroup,
+    folder: Path,
 ) -> None:
     tensors = {
-        f"{name}/{part}": own_rows(tensor)
+        f"{name}/{part}": local_shard(tensor)
         for name, weight in weights.items()
-        for part, tensor in optimiser.state.get(weight, {}).items()
+        for part, tensor in optimizer.state.get(weight, {}).items()
     }
     folder.mkdir(parents=True, exist_ok=True)
-    save_file(tensors, folder / f"{team.rank + 1:04}-of-{team.size:04}.safetensors")
+    save_file(tensors, folder / f"{group.rank + 1:04}-of-{group.size:04}.safetensors")
 
 
-def load_moments(
-    optimiser: torch.optim.Optimizer, weights: Mapping[str, Tensor], team: Team, folder: Path
+def load_optimizer_state(
+    optimizer: torch.optim.Optimizer,
+    weights: Mapping[str, Tensor],
+    group: ProcessGroup,
+    folder: Path,
 ) -> None:
     with ExitStack() as opened:
         paths = sorted(folder.glob("*.safetensors"))
@@ -43,9 +49,9 @@ def load_moments(
                 state = files[0].get_tensor(key).to(weight.device, copy=True)
             else:
                 state = torch.empty_like(weight)
-                first = team.rank * -(-len(weight) // team.size)  # as torch.chunk divides rows
-                _read_rows([file.get_slice(key) for file in files], first, own_rows(state))
-            optimiser.state[weight][part] = state
+                first = group.rank * -(-len(weight) // group.size)  # as torch.chunk divides rows
+                _read_rows([file.get_slice(key) for file in files], first, local_shard(state))
+            optimizer.state[weight][part] = state
 
 
 def _read_rows(runs: Sequence[Any], first: int, target: Tensor) -> None:

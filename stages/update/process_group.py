@@ -1,4 +1,4 @@
-"""Who takes part in an update. `sharded.py` has the team of several workers."""
+"""Who takes part in an update. `sharded.py` has the process group of several workers."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,8 +7,8 @@ from torch import Tensor
 from rlvr.stages.policy.model import Policy
 
 
-class Team:
-    """One worker, alone. In a larger team, all workers make the same calls in the same order."""
+class ProcessGroup:
+    """One worker, alone. In a larger group, all workers make the same calls in the same order."""
 
     rank, size = 0, 1
 
@@ -21,4 +21,4 @@ class Team:
         return compute()
 
 
-ALONE = Team()
+ONE_PROCESS = ProcessGroup()

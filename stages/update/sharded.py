@@ -10,10 +10,10 @@ from torch.distributed.fsdp import FSDPModule, MixedPrecisionPolicy, fully_shard
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from rlvr.stages.policy.model import Policy
-from rlvr.stages.update.process_group import Team
+from rlvr.stages.update.process_group import ProcessGroup
 
 
-class ShardedTeam(Team):
+class ShardedGroup(ProcessGroup):
     """The workers of torch's default process group."""
 
     def __init__(self) -> None:

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -17,11 +16,11 @@ from rlvr.stages.params.schedule import learning_rate
 from rlvr.stages.params.settings import Params
 from rlvr.stages.policy.lora import adapters_off
 from rlvr.stages.policy.model import Policy
-from rlvr.stages.policy.weights import whole
-from rlvr.stages.update.batch import Sample, split_by_group
+from rlvr.stages.policy.weights import full_tensor
+from rlvr.stages.update.batch import PROBE_TOKENS, Sample, split_by_group
 from rlvr.stages.update.gradient import Minibatch
-from rlvr.stages.update.optimizer_state import load_moments, save_moments
-from rlvr.stages.update.process_group import ALONE, Team
+from rlvr.stages.update.optimizer_state import load_optimizer_state, save_optimizer_state
+from rlvr.stages.update.process_group import ONE_PROCESS, ProcessGroup
 
 MAX_MISMATCH = {torch.float32: 0.01, torch.bfloat16: 0.1}
 """Limits on the mean absolute difference of log-probs, above what rounding explains."""
@@ -34,13 +33,13 @@ class Trainer:
         params: Params,
         budget: int,
         reference: Policy | None = None,
-        team: Team = ALONE,
+        group: ProcessGroup = ONE_PROCESS,
     ) -> None:
         """KL needs the initial model as `reference`, unless the policy has adapters to turn off."""
         self._policy, self._params, self._budget = policy, params, budget
-        self._reference, self._team = reference, team
+        self._reference, self._group = reference, group
         self._weights = {n: w for n, w in policy.model.named_parameters() if w.requires_grad}
-        self._optimiser = torch.optim.AdamW(
+        self._optimizer = torch.optim.AdamW(
             self._weights.values(),
             betas=params.update.betas,
             weight_decay=params.update.weight_decay,
@@ -55,7 +54,7 @@ class Trainer:
         """Take the iteration's steps, and return its metrics."""
         update = self._params.update
         rate = learning_rate(update, iteration, self._params.train.iterations)
-        self._optimiser.param_groups[0]["lr"] = rate
+        self._optimizer.param_groups[0]["lr"] = rate
         parts = split_by_group(samples, update.minibatches)
         batches = [self._minibatch(part, mismatch_weights) for part in parts]
         active = [batch for batch in batches if batch.passes]
@@ -75,25 +74,25 @@ class Trainer:
             norms.append(self._step())
         return {"learning_rate": rate} | self._metrics(active, norms)
 
-    def check_sampler(self, sample: Sample) -> dict[str, float]:
-        """Compare sampler and trainer on one sample, for an iteration that trains on none."""
-        probe = self._minibatch([replace(sample, advantage=1.0)], mismatch_weights=False)
+    def check_sampler(self, samples: Sequence[Sample]) -> dict[str, float]:
+        """Compare sampler and trainer on probe samples, for an iteration that trains on none."""
+        probe = self._minibatch(samples, mismatch_weights=False)
         probe.record_old_policy()
         return {"mismatch": self._check_mismatch([probe])}
 
-    def save_moments(self, folder: Path) -> None:
-        save_moments(self._optimiser, self._weights, self._team, folder)
+    def save_optimizer_state(self, folder: Path) -> None:
+        save_optimizer_state(self._optimizer, self._weights, self._group, folder)
 
-    def load_moments(self, folder: Path) -> None:
-        load_moments(self._optimiser, self._weights, self._team, folder)
+    def load_optimizer_state(self, folder: Path) -> None:
+        load_optimizer_state(self._optimizer, self._weights, self._group, folder)
 
-    def move_moments(self, device: torch.device) -> None:
-        for state in self._optimiser.state.values():
+    def move_optimizer_state(self, device: torch.device) -> None:
+        for state in self._optimizer.state.values():
             state.update({part: tensor.to(device) for part, tensor in state.items()})
 
     def _minibatch(self, samples: Sequence[Sample], mismatch_weights: bool) -> Minibatch:
         return Minibatch(
-            self._policy, samples, self._params, self._budget, mismatch_weights, self._team
+            self._policy, samples, self._params, self._budget, mismatch_weights, self._group
         )
 
     def _record_reference(self, batches: Sequence[Minibatch]) -> None:
@@ -106,15 +105,16 @@ class Trainer:
     def _step(self) -> float:
         """Clip the gradient and apply it. Returns its norm before clipping."""
         limit = self._params.update.max_grad_norm
-        norm = whole(clip_grad_norm_(self._weights.values(), limit, foreach=True)).item()
+        norm = full_tensor(clip_grad_norm_(self._weights.values(), limit, foreach=True)).item()
         if not math.isfinite(norm):
             raise UserError(
                 "The gradient is not finite, so it was not applied and nothing was saved from it. "
-                "Lower update.learning_rate, or check the size of the rewards."
+                "The run is kept up to the iteration before, whose policy `rlvr replay` gives. "
+                "For a new run, lower update.learning_rate, or check the size of the rewards."
             )
         if norm > 0:  # momentum and decay would move the weights even with no gradient
-            self._optimiser.step()
-        self._optimiser.zero_grad()
+            self._optimizer.step()
+        self._optimizer.zero_grad()
         return norm
 
     @contextmanager
@@ -135,11 +135,13 @@ class Trainer:
     def _check_mismatch(self, batches: Sequence[Minibatch]) -> float:
         sums = self._totals(batches)
         mismatch = sums["mismatch"] / sums["compared"]
-        limit = self._params.train.max_mismatch or MAX_MISMATCH[self._policy.dtype]
+        # A mean over few tokens scatters more widely.
+        scatter = math.sqrt(max(1, PROBE_TOKENS / sums["compared"]))
+        limit = self._params.train.max_mismatch or MAX_MISMATCH[self._policy.dtype] * scatter
         if not mismatch <= limit:
             raise MismatchError(
-                "The sampler and the trainer have parted: their log-probs differ by "
-                f"{mismatch:.3g} a token, and the limit is {limit:g}. No step was taken. These "
+                "The sampler's and the trainer's log-probs disagree by "
+                f"{mismatch:.3g} a token, and the limit is {limit:.3g}. No step was taken. These "
                 "samples are not from this policy, or the engine computes it differently: try "
                 "rollout.engine: torch. If it is only rounding, raise train.max_mismatch."
             )
@@ -163,7 +165,7 @@ class Trainer:
     def _totals(self, batches: Sequence[Minibatch]) -> dict[str, float]:
         totals: dict[str, float] = defaultdict(float)
         for batch in batches:
-            for sums in self._team.exchange(batch.sums):
+            for sums in self._group.exchange(batch.sums):
                 for name, value in sums.items():
                     totals[name] += value
         return totals

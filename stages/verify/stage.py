@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from rlvr.stages.artifacts.batch import Batch
 from rlvr.stages.artifacts.problems import Problem
-from rlvr.stages.artifacts.samples import Reward, Rollout
+from rlvr.stages.artifacts.samples import Reward
 from rlvr.stages.params.verify import VerifyParams
 from rlvr.stages.verify.think import has_think_format
 from rlvr.stages.verify.verdict import FAULT, Attempt, Verdict
@@ -31,19 +32,19 @@ class Scored:
 
 
 def score_rollouts(
-    rollouts: Sequence[Rollout], problems: Sequence[Problem], verifier: Verifier, max_tokens: int
+    rollouts: Batch, problems: Sequence[Problem], verifier: Verifier, max_tokens: int
 ) -> list[Reward]:
-    """`problems[i]` is the problem that `rollouts[i]` answers."""
+    """`problems[i]` is the problem that row i answers."""
     params = verifier.params
-    attempts = [Attempt(p, rollout.text) for p, rollout in zip(problems, rollouts, strict=True)]
-    cut = [not rollout.finished and params.truncated != "grade" for rollout in rollouts]
+    attempts = [Attempt(*pair) for pair in zip(problems, rollouts["text"], strict=True)]
+    cut = [not finished and params.truncated != "grade" for finished in rollouts["finished"]]
     graded = iter(
         verifier.grade([a for a, is_cut in zip(attempts, cut, strict=True) if not is_cut])
     )
     verdicts = [Verdict.of("truncated") if is_cut else next(graded) for is_cut in cut]
     return [
-        _reward(rollout, scored, params, max_tokens)
-        for rollout, scored in zip(rollouts, add_rewards(attempts, verdicts, verifier), strict=True)
+        _reward(rollouts, row, scored, params, max_tokens)
+        for row, scored in enumerate(add_rewards(attempts, verdicts, verifier))
     ]
 
 
@@ -84,16 +85,16 @@ def fault_warnings(rewards: Sequence[Reward | Verdict]) -> list[str]:
     return warnings
 
 
-def _reward(rollout: Rollout, scored: Scored, params: VerifyParams, max_tokens: int) -> Reward:
+def _reward(
+    rollouts: Batch, row: int, scored: Scored, params: VerifyParams, max_tokens: int
+) -> Reward:
     if params.length_buffer:
-        penalty = length_penalty(len(rollout.token_ids), max_tokens, params.length_buffer)
+        penalty = length_penalty(rollouts["length"][row], max_tokens, params.length_buffer)
         scored = replace(scored, parts=scored.parts | {"length": penalty})
     verdict = scored.verdict
-    masked = verdict.faulty or (not rollout.finished and params.truncated == "mask")
+    masked = verdict.faulty or (not rollouts["finished"][row] and params.truncated == "mask")
     return Reward(
-        iteration=rollout.iteration,
-        group=rollout.group,
-        sample=rollout.sample,
+        **{name: rollouts[name][row] for name in ("iteration", "group", "sample", "problem_id")},
         correct=verdict.correct,
         score=verdict.score,
         reward=0.0 if masked else scored.reward(params),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from rlvr.stages.user_code import function_file, load_function
+from rlvr.stages.user_code import UserCode
 from rlvr.stages.verify.pool import Failure, Pool, Service
 from rlvr.stages.verify.verdict import FAULT, Attempt
 
@@ -14,10 +14,12 @@ MEMORY_BYTES = 8 << 30
 
 
 class UserFunctions:
-    def __init__(self, references: list[str], root: Path, seconds: float, workers: int) -> None:
-        for reference in references:
-            function_file(reference, root)
-        service = Service(f"{__name__}:serve", [references], seconds, MEMORY_BYTES, root.resolve())
+    def __init__(self, references: list[str], code: UserCode, seconds: float, workers: int) -> None:
+        code.sources(references)
+        arguments = [references, code.files]
+        service = Service(
+            f"{__name__}:serve", arguments, seconds, MEMORY_BYTES, code.root.resolve()
+        )
         self._pool = Pool(service, workers)
 
     def call(self, reference: str, attempts: Sequence[Attempt]) -> list[float | str]:
@@ -46,9 +48,12 @@ def fault(reference: str, what_happened: str) -> str:
     return f"{FAULT}{shown} {what_happened}"
 
 
-def serve(references: list[str]) -> Callable[[str, str, dict[str, Any]], float | str]:
+def serve(
+    references: list[str], files: dict[str, str]
+) -> Callable[[str, str, dict[str, Any]], float | str]:
     """Runs in the worker, whose folder is the workspace."""
-    functions = {reference: load_function(reference, Path.cwd()) for reference in references}
+    code = UserCode(Path.cwd(), files)
+    functions = {reference: code.function(reference) for reference in references}
 
     def call(reference: str, response: str, row: dict[str, Any]) -> float | str:
         random.seed(ascii((row["id"], response)))  # Whichever worker gets the job.

@@ -9,6 +9,12 @@ FAULT = "fault: "
 """Opens the status of a response whose verifier or reward broke; the rest says how."""
 
 
+def met_a_limit(status: str) -> bool:
+    """Whether more time or memory might have given another verdict."""
+    faults = ("ran past verify.timeout", "MiB of memory", "raised MemoryError")
+    return status in ("timeout", "memory") or any(words in status for words in faults)
+
+
 class Attempt(NamedTuple):
     problem: Problem
     response: str

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.params.verify import ARITHMETIC, VerifyParams
+from rlvr.stages.user_code import UserCode
 from rlvr.stages.verify.arithmetic import ArithmeticGrader
 from rlvr.stages.verify.math.grader import MathGrader
 from rlvr.stages.verify.think import after_thinking
@@ -24,10 +24,10 @@ MOST_WORKERS = 8
 class Verifier:
     """Its processes start when they are first needed, and stay warm until `close`."""
 
-    def __init__(self, params: VerifyParams, root: Path, workers: int | None = None) -> None:
+    def __init__(self, params: VerifyParams, code: UserCode, workers: int | None = None) -> None:
         self.params = params
         self._workers = workers or min(_cores(), MOST_WORKERS)
-        self.functions = UserFunctions(params.functions(), root, params.timeout, self._workers)
+        self.functions = UserFunctions(params.functions(), code, params.timeout, self._workers)
         self._math = (
             ArithmeticGrader()
             if params.verifier == ARITHMETIC

@@ -34,9 +34,10 @@ class Actor:
         params: Params,
         base: Path,
         checkpoint: Path | None,
+        version: int,
         training: bool,
-    ) -> str:
-        """Returns the engine's name."""
+    ) -> tuple[str, int | None]:
+        """Returns the engine's name and the model's context length."""
         from rlvr.stages.worker.sharded import ShardedWorker
 
         for folder in (meeting, base, checkpoint or base):
@@ -47,8 +48,8 @@ class Actor:
                     "them mount at the same path."
                 )
         self._join(meeting, params)
-        self._worker = ShardedWorker(params, base, checkpoint, training=training)
-        return self._worker.engine_name
+        self._worker = ShardedWorker(params, base, checkpoint, version, training=training)
+        return self._worker.engine_name, self._worker.context_length
 
     def call(self, method: str, *arguments: Any) -> Any:
         return getattr(self._worker, method)(*arguments)

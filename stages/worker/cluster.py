@@ -12,9 +12,8 @@ from rlvr.stages.errors import UserError
 from rlvr.stages.params.settings import Params
 from rlvr.stages.policy.tokenizer import load_tokenizer
 from rlvr.stages.rollout.engine import Completion, Request
-from rlvr.stages.update.batch import Sample
+from rlvr.stages.update.batch import TrainingBatch
 from rlvr.stages.worker.actor import Actor
-from rlvr.stages.worker.interface import response_text
 from rlvr.stages.worker.ray_session import ray_session
 
 ONE_HOST = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
@@ -24,8 +23,15 @@ GRACE_SECONDS = 5
 
 class Cluster:
     def __init__(
-        self, params: Params, base: Path, checkpoint: Path | None, training: bool, shared: Path
+        self,
+        params: Params,
+        base: Path,
+        checkpoint: Path | None,
+        version: int,
+        training: bool,
+        shared: Path,
     ) -> None:
+        self.version = version
         self._actors: list[Any] = []
         self._places: list[str] = []
         with ExitStack() as resources:
@@ -34,10 +40,15 @@ class Cluster:
             resources.callback(self._stop_actors)
             self._start_actors(params)
             folders = (base.resolve(), checkpoint and checkpoint.resolve())
-            starts = [a.start.remote(meeting, params, *folders, training) for a in self._actors]
+            starts = [
+                a.start.remote(meeting, params, *folders, version, training) for a in self._actors
+            ]
             self._tokenizer = load_tokenizer(base)
-            self.engine_name: str = self._results(starts)[0]
+            self.engine_name, self.context_length = self._results(starts)[0]
             self._resources = resources.pop_all()
+
+    def use_version(self, version: int) -> None:
+        self._all("use_version", version)
 
     def sample(
         self, requests: Sequence[Request], max_tokens: int, temperature: float
@@ -52,14 +63,12 @@ class Cluster:
         return [completion for share in self._results(calls) for completion in share]
 
     def decode(self, completion: Completion) -> str:
-        return response_text(self._tokenizer, completion)
+        return completion.text(self._tokenizer)
 
-    def update(
-        self, samples: Sequence[Sample], iteration: int, mismatch_weights: bool, witness: Sample
-    ) -> dict[str, float]:
-        import ray
-
-        return dict(self._all("update", ray.put(samples), iteration, mismatch_weights, witness))
+    def update(self, batch: TrainingBatch) -> dict[str, float]:
+        metrics = dict(self._all("update", batch))
+        self.version += 1
+        return metrics
 
     def save(self, folder: Path) -> None:
         self._all("save", folder.resolve())
@@ -87,7 +96,7 @@ class Cluster:
         on_gpu = params.compute.device == "cuda" or (
             params.compute.device == "auto" and "GPU" in offered
         )
-        for kind in ["GPU"] * on_gpu + ["CPU"]:
+        for kind in ["GPU", "CPU"] if on_gpu else ["CPU"]:
             if offered.get(kind, 0) < size:  # Ray would wait for ever
                 raise UserError(
                     f"cluster.workers is {size}, and each worker needs a {kind}, but Ray has "

@@ -7,7 +7,6 @@ from pathlib import Path
 import torch
 
 from rlvr.stages.artifacts.checkpoints import OPTIMISER, POLICY
-from rlvr.stages.errors import UserError
 from rlvr.stages.params.settings import Params
 from rlvr.stages.policy.loading import (
     choose_device,
@@ -20,59 +19,63 @@ from rlvr.stages.policy.lora import ADAPTER, add_adapters, load_adapter
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.policy.tokenizer import load_tokenizer
 from rlvr.stages.rollout.engine import Completion, Engine, Request, choose_engine
-from rlvr.stages.update.batch import Sample
-from rlvr.stages.update.process_group import ALONE, Team
+from rlvr.stages.rollout.stage import check_context
+from rlvr.stages.update.batch import TrainingBatch
+from rlvr.stages.update.process_group import ONE_PROCESS, ProcessGroup
 from rlvr.stages.update.trainer import Trainer
-from rlvr.stages.worker.interface import response_text
 from rlvr.stages.worker.memory import capacity, footprint_of, out_of_memory, refuse_if_too_large
 
 MICRO_BATCH_TOKENS = {"cpu": 768, "cuda": 8192}
 
 
 class Worker:
-    """The engine and the trainer are built when first used, so a stage pays only for its own."""
+    """A `Sampler` and a `Learner`. Each part is built when first used: a stage pays for its own."""
 
     def __init__(
         self,
         params: Params,
         base: Path,
         checkpoint: Path | None = None,
+        version: int = 0,
         *,
         training: bool = False,
-        team: Team = ALONE,
+        group: ProcessGroup = ONE_PROCESS,
     ) -> None:
         """Start from the model in `base`, or from a checkpoint of a run that started there.
 
         With `training`, a model is refused at once if it could be sampled but not trained here.
         """
-        self._params, self._base, self._checkpoint, self._team = params, base, checkpoint, team
+        self._params, self._base, self._checkpoint, self._group = params, base, checkpoint, group
         device = choose_device(params.compute.device)
         dtype = choose_dtype(params.model.precision, device)
-        self.engine_name = choose_engine(params.rollout.engine, params.compute.device)
+        self.engine_name: str = choose_engine(params.rollout.engine, params.compute.device)
         self.budget = params.compute.micro_batch_tokens or MICRO_BATCH_TOKENS[device.type]
-        self._needs = footprint_of(base, params, dtype, team.size)
+        self._needs = footprint_of(base, params, dtype, group.size)
         vllm_on_gpu = self.engine_name == "vllm" and device.type == "cuda"
         refuse_if_too_large(
             self._needs, capacity(device), params, training=training, vllm_on_gpu=vllm_on_gpu
         )
         self._offload = params.compute.offload and self.engine_name == "vllm"
-        with out_of_memory("Take a smaller model"):
+        with out_of_memory("Free the device's memory, or for a new run take a smaller model"):
             self.policy = self._load_policy(device, dtype)
+        self.version = self._sampling_version = version
+        self.context_length = self.policy.context_length
         self.tokenizer = load_tokenizer(base)
         self._engine: Engine | None = None
         self._trainer: Trainer | None = None
         self._reference: Policy | None = None
 
+    def use_version(self, version: int) -> None:
+        """The engine takes the learner's weights when it next samples."""
+        self._sampling_version = version
+
     def sample(
         self, requests: Sequence[Request], max_tokens: int, temperature: float
     ) -> list[Completion]:
+        if self._sampling_version != self.version:  # the two share one copy of the weights
+            raise RuntimeError(f"Version {self._sampling_version} is asked for, not {self.version}")
         longest = max((len(request.prompt_ids) for request in requests), default=0)
-        context = self.policy.context_length
-        if context and longest + max_tokens > context:
-            raise UserError(
-                f"A prompt of {longest} tokens and a response of {max_tokens} exceed the model's "
-                f"context of {context}. Lower max_tokens or data.max_prompt_tokens."
-            )
+        check_context(longest, max_tokens, self.context_length)
         remedy = "Lower compute.sampling_tokens"
         if self.engine_name == "vllm":
             remedy = "Lower compute.vllm_memory or set compute.offload"
@@ -83,35 +86,30 @@ class Worker:
             return self._engine.sample(requests, max_tokens, temperature)
 
     def decode(self, completion: Completion) -> str:
-        return response_text(self.tokenizer, completion)
+        return completion.text(self.tokenizer)
 
-    def update(
-        self, samples: Sequence[Sample], iteration: int, mismatch_weights: bool, witness: Sample
-    ) -> dict[str, float]:
-        """Train on `samples`. If none has a gradient, the sampler is checked on `witness`."""
+    def update(self, batch: TrainingBatch) -> dict[str, float]:
         with out_of_memory("Lower compute.micro_batch_tokens or set gradient_checkpointing"):
             trainer = self._ready_to_train()
-            metrics = trainer.update(samples, iteration, mismatch_weights)
+            metrics = trainer.update(batch.samples(), self.version + 1, batch.mismatch_weights)
             if "mismatch" not in metrics:
-                metrics |= trainer.check_sampler(witness)
+                metrics |= trainer.check_sampler(batch.probe_samples())
+        self.version += 1
         return metrics
 
     def save(self, folder: Path) -> None:
-        """Write a checkpoint's files."""
         with ThreadPoolExecutor() as pool:
-            moments = pool.submit(self._ready_to_train().save_moments, folder / OPTIMISER)
+            state = pool.submit(self._ready_to_train().save_optimizer_state, folder / OPTIMISER)
             self.save_policy(folder / POLICY)
-            moments.result()
+            state.result()
 
     def save_policy(self, folder: Path) -> None:
-        save_policy(self.policy, self.tokenizer, folder, writes=self._team.rank == 0)
+        save_policy(self.policy, self.tokenizer, folder, writes=self._group.rank == 0)
 
     def checkpoint_bytes(self) -> int:
-        """The weights and Adam's two moments."""
         return self._needs.checkpoint
 
     def machine(self) -> dict[str, str | int]:
-        """What decides the last bits of a result, beside the software."""
         device = self.policy.device
         on_gpu = device.type == "cuda"
         kind = torch.cuda.get_device_name() if on_gpu else torch.backends.cpu.get_cpu_capability()
@@ -120,7 +118,7 @@ class Worker:
             "precision": str(self.policy.dtype).removeprefix("torch."),
             "threads": torch.get_num_threads(),
             "engine": self.engine_name,
-            "workers": self._team.size,
+            "workers": self._group.size,
         }
 
     def engine_advice(self) -> str | None:
@@ -165,16 +163,16 @@ class Worker:
     def _start_trainer(self) -> Trainer:
         if self._params.update.kl and not self._params.model.lora.rank:
             self._reference = self._load_reference()
-        trainer = Trainer(self.policy, self._params, self.budget, self._reference, self._team)
+        trainer = Trainer(self.policy, self._params, self.budget, self._reference, self._group)
         if self._checkpoint:
-            trainer.load_moments(self._checkpoint / OPTIMISER)
+            trainer.load_optimizer_state(self._checkpoint / OPTIMISER)
         return trainer
 
     def _move_state(self, device: torch.device) -> None:
         for policy in filter(None, (self.policy, self._reference)):
             policy.model.to(device)
         if self._trainer:
-            self._trainer.move_moments(device)
+            self._trainer.move_optimizer_state(device)
 
     def _start_engine(self) -> Engine:
         return (
@@ -193,5 +191,5 @@ class Worker:
         params, stops = self._params, stop_tokens(self.policy, self.tokenizer)
         longest = params.data.max_prompt_tokens + params.longest_response
         longest = min(longest, self.policy.context_length or longest)
-        memory, in_team = params.compute.vllm_memory, self._team is not ALONE
-        return VllmEngine(self.policy, stops, self._base, longest, memory, in_team)
+        memory, in_group = params.compute.vllm_memory, self._group is not ONE_PROCESS
+        return VllmEngine(self.policy, stops, self._base, longest, memory, in_group)

@@ -86,10 +86,11 @@ def refuse_if_too_large(
                 f"room for {limit / 1e9:.3g} GB. {remedy} (docs/scale.md)."
             )
 
-    require(needs.loading, room, "loading it", "Take a smaller model.name")
+    require(needs.loading, room, "loading it", "For a new run, take a smaller model.name")
     if training:
-        lora = "Lower model.lora.rank" if params.model.lora.rank else "Set model.lora.rank"
-        require(needs.training, room, "training it", f"{lora}, or raise cluster.workers")
+        lora = "lower" if params.model.lora.rank else "set"
+        remedy = f"Raise cluster.workers, or for a new run {lora} model.lora.rank"
+        require(needs.training, room, "training it", remedy)
     if vllm_on_gpu:
         share = params.compute.vllm_memory * room
         require(needs.arithmetic, share, "vLLM's copy", "Raise compute.vllm_memory")

@@ -8,9 +8,9 @@ import torch
 
 from rlvr.stages.params.settings import Params
 from rlvr.stages.policy.model import Policy
-from rlvr.stages.policy.weights import whole
+from rlvr.stages.policy.weights import full_tensor
 from rlvr.stages.rollout.engine import Completion, Engine, Request
-from rlvr.stages.update.sharded import ShardedTeam
+from rlvr.stages.update.sharded import ShardedGroup
 from rlvr.stages.update.trainer import Trainer
 from rlvr.stages.worker.local import Worker
 
@@ -18,28 +18,30 @@ from rlvr.stages.worker.local import Worker
 class ShardedWorker(Worker):
     """All workers get the same calls; only the requests to sample differ, and may be none."""
 
-    _team: ShardedTeam
+    _group: ShardedGroup
 
     def __init__(
-        self, params: Params, base: Path, checkpoint: Path | None, *, training: bool
+        self, params: Params, base: Path, checkpoint: Path | None, version: int, *, training: bool
     ) -> None:
-        super().__init__(params, base, checkpoint, training=training, team=ShardedTeam())
+        super().__init__(params, base, checkpoint, version, training=training, group=ShardedGroup())
 
     def _start_trainer(self) -> Trainer:
         if self.engine_name == "torch":  # vLLM gathers for itself, a layer at a time
             twin = _without_weights(self.policy)
             self._engine = _GatheringEngine(self._torch_engine(twin), twin, self.policy)
-        self._team.shard(self.policy)
+        self._group.shard(self.policy)
         return super()._start_trainer()
 
     def _load_reference(self) -> Policy:
         reference = super()._load_reference()
-        self._team.shard(reference)
+        self._group.shard(reference)
         return reference
 
     def _move_state(self, device: torch.device) -> None:
         if self._trainer:
-            self._trainer.move_moments(device)  # shards of weights stay, to be gathered from
+            self._trainer.move_optimizer_state(
+                device
+            )  # shards of weights stay, to be gathered from
         else:
             super()._move_state(device)
 
@@ -56,7 +58,7 @@ class _GatheringEngine:
     ) -> list[Completion]:
         if self._stale:
             for name, shard in self._sharded.model.named_parameters():
-                self._twin.model.get_parameter(name).data = whole(shard)
+                self._twin.model.get_parameter(name).data = full_tensor(shard)
             self._stale = False
         return self._engine.sample(requests, max_tokens, temperature)
 

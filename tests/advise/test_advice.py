@@ -9,9 +9,10 @@ import pytest
 from rlvr.stages.advise import stage
 from rlvr.stages.advise.page import advice_page
 from rlvr.stages.advise.wording import sentences
-from rlvr.stages.artifacts.samples import Reward, Rollout
+from rlvr.stages.artifacts.samples import Reward
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.settings import Params
+from support.batches import rollout_of
 from support.workspaces import command, configure, contents
 
 CHANCES = np.array([0.5, 0.3, 0.2])
@@ -24,7 +25,7 @@ def scored(groups):
     for group, members in enumerate(groups):
         for sample, (arm, paid) in enumerate(members):
             key, value = (0, group, sample), float(paid or 0)
-            rollouts.append(Rollout(*key, "id", [0] * 20, [int(arm)], [0.0], "", True))
+            rollouts.append(rollout_of(*key, "id", [0] * 20, [int(arm)], [0.0], "", True))
             rewards.append(Reward(*key, bool(paid), value, value, "", None, masked=paid is None))
     return stage.usable_groups(rollouts, rewards)
 
@@ -93,7 +94,7 @@ def test_masked_samples_are_left_out_and_too_many_are_refused():
 
 @pytest.fixture(scope="module")
 def workspace(plain_flows, new_workspace):
-    from rlvr.flows.prepare import prepare
+    from support.flows import prepare
 
     folder = new_workspace()
     prepare(folder)
@@ -122,7 +123,7 @@ def test_the_command_writes_its_page_and_logs_to_mlflow(workspace, forked_stages
 def test_the_seed_decides_the_advice_and_an_mlflow_outage_only_warns(
     workspace, monkeypatch, capsys
 ):
-    from rlvr.flows.advise import advise
+    from support.flows import advise
 
     files = []
     with socket.socket() as closed:
@@ -138,7 +139,7 @@ def test_the_seed_decides_the_advice_and_an_mlflow_outage_only_warns(
 
 @pytest.mark.slow
 def test_with_lora_the_same_samples_give_the_adapters_noise(workspace):
-    from rlvr.flows.advise import advise
+    from support.flows import advise
 
     found = []
     for rank in 2, 0:
@@ -152,7 +153,7 @@ def test_with_lora_the_same_samples_give_the_adapters_noise(workspace):
 
 @pytest.mark.slow
 def test_unprepared_problems_name_the_command_to_run(plain_flows, new_workspace):
-    from rlvr.flows.advise import advise
+    from support.flows import advise
 
     with pytest.raises(UserError, match="dvc repro prepare"):
         advise(new_workspace(), 4, 4)

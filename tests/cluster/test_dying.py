@@ -8,11 +8,10 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from rlvr.flows.prepare import prepare
-from rlvr.flows.run.spec import Workspace
+from rlvr.flows.run.spec import Spec
 from rlvr.flows.services.lifetime import is_alive
-from rlvr.flows.train import train
-from rlvr.stages.artifacts.samples import read_rollouts
+from rlvr.stages.artifacts.batch import Batch
+from support.flows import prepare, train
 from support.processes import survivors
 from support.workspaces import configure, environment, train_here
 
@@ -51,13 +50,13 @@ def listening_hosts(family):
 
 def sampled_tokens(workspace):
     files = sorted((workspace / "artifacts/rollouts").iterdir())
-    return [[row.token_ids for row in read_rollouts(file)[0]] for file in files]
+    return [[row.token_ids for row in list(Batch(file))] for file in files]
 
 
 def test_a_run_outlives_a_killed_driver(new_workspace, tmp_path, capsys):
     workspace, log = new_workspace(ENDLESS | {"cluster.workers": 2}), tmp_path / "log"
     prepare(workspace)
-    journal = Workspace(workspace).journal
+    journal = Spec(workspace).journal
 
     with training(workspace, log, journal.checkpoint(2).exists) as family:
         assert {host.is_loopback for host in listening_hosts(family)} == {True}

@@ -10,11 +10,12 @@ from safetensors.torch import load_file, save_file
 
 from rlvr.stages.artifacts.checkpoints import OPTIMISER
 from rlvr.stages.errors import UserError
-from rlvr.stages.update.batch import Sample, split_by_tokens
+from rlvr.stages.update.batch import split_by_tokens
 from rlvr.stages.worker import local
-from rlvr.stages.worker.interface import start_worker
 from rlvr.stages.worker.local import Worker
 from rlvr.stages.worker.memory import footprint, refuse_if_too_large
+from rlvr.stages.worker.start import start_worker
+from support.batches import learn, sample_of
 from support.reference import overlapping_rows, scored, settings
 from support.tiny import tiny_model
 from support.workspaces import contents
@@ -22,7 +23,7 @@ from support.workspaces import contents
 
 def saved_after_a_step(base, folder, changes=None):
     worker, samples = Worker(settings(changes), base), scored(tiny_model(), overlapping_rows())
-    worker.update(samples, 1, False, samples[0])
+    learn(worker, samples)
     worker.save(folder)
     return worker
 
@@ -37,7 +38,7 @@ def saved_after_a_step(base, folder, changes=None):
     ],
 )
 def test_workers_get_equal_tokens_not_equal_samples(lengths, parts, expected):
-    samples = [Sample(0, [2], [3] * (length - 1), [], 1.0) for length in lengths]
+    samples = [sample_of(0, [2], [3] * (length - 1), [], 1.0) for length in lengths]
     runs = split_by_tokens(samples, parts)
     assert [[1 + len(each.token_ids) for each in run] for run in runs] == expected
 

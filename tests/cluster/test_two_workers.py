@@ -10,15 +10,15 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from rlvr.flows.prepare import prepare
 from rlvr.flows.services.lifetime import is_alive
 from rlvr.stages.artifacts.checkpoints import OPTIMISER, POLICY
 from rlvr.stages.errors import UserError
 from rlvr.stages.rollout.engine import Request
-from rlvr.stages.update.batch import Sample
 from rlvr.stages.worker.cluster import ONE_HOST
-from rlvr.stages.worker.interface import start_worker
 from rlvr.stages.worker.ray_session import ON_LOOPBACK, ray_session
+from rlvr.stages.worker.start import start_worker
+from support.batches import learn, sample_of
+from support.flows import prepare
 from support.processes import survivors
 from support.reference import overlapping_rows, relative_error, scored, settings
 from support.tiny import save_tiny_model, tiny_model
@@ -68,7 +68,7 @@ def equal_samples(one, two, requests=REQUESTS):
 
 def as_samples(requests, completions):
     return [
-        Sample(n // 5, request.prompt_ids, each.token_ids, each.logprobs, n % 4 - 1.0)
+        sample_of(n // 5, request.prompt_ids, each.token_ids, each.logprobs, n % 4 - 1.0)
         for n, (request, each) in enumerate(zip(requests, completions, strict=True))
     ]
 
@@ -119,7 +119,7 @@ def test_two_workers_sample_and_train_as_one_does(base, tmp_path, subtests):
         with subtests.test("a mistake found by the workers arrives as the message it is"):
             foreign = scored(tiny_model(seed=1), overlapping_rows())
             with pytest.raises(UserError, match=r"^The sampler and the trainer have parted"):
-                two.update(foreign, 5, False, foreign[0])
+                learn(two, foreign)
 
 
 @pytest.mark.parametrize("rank", [0, 3], ids=["whole", "lora"])
@@ -136,7 +136,7 @@ def test_two_workers_continue_one_workers_run_with_every_option_on(base, tmp_pat
     }
     with started(1, base, changes) as one:
         samples = as_samples(REQUESTS, one.sample(REQUESTS, 6, 1.0))
-        one.update(samples, 1, False, samples[0])
+        learn(one, samples)
         one.save(tmp_path / "start")
         with started(2, base, changes, tmp_path / "start") as two:
             for iteration in (2, 3):
@@ -156,12 +156,12 @@ def test_bf16_keeps_fp32_shards_and_a_dead_worker_is_named(tmp_path, capfd):
     with started(1, base, changes) as one, started(2, base, changes) as two:
         samples = as_samples(REQUESTS, two.sample(REQUESTS, 6, 1.0))
         for worker in (one, two):
-            worker.update(samples, 1, False, samples[0])
+            learn(worker, samples)
         assert moment_error(one, two, tmp_path) < 0.05
         actors = [p for p in psutil.Process().children(recursive=True) if is_actor(p)]
         actors[-1].kill()
         with pytest.raises(UserError, match=rf"\(pid {actors[-1].pid} on 127.0.0.1\) died"):
-            two.update(samples, 2, False, samples[0])
+            learn(two, samples)
         assert len(actors) == 2 and survivors(actors) == []
     assert "Traceback" not in capfd.readouterr().err
     stored = load_file(tmp_path / "two" / POLICY / "model.safetensors")

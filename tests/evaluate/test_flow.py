@@ -5,14 +5,12 @@ import shutil
 
 import pytest
 
-from rlvr.flows.evaluate import evaluate, evaluate_if_due
-from rlvr.flows.prepare import prepare
 from rlvr.flows.report import report
 from rlvr.flows.run.context import Run, opened
 from rlvr.flows.tracking.mlflow_runs import connect
-from rlvr.flows.train import train
 from rlvr.stages.errors import UserError
 from rlvr.stages.evaluate.results import read_evaluation
+from support.flows import evaluate, evaluate_if_due, prepare, train
 from support.workspaces import configure, contents, train_here
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("plain_flows")]

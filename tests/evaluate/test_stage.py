@@ -2,8 +2,9 @@
 
 import pytest
 
+from rlvr.stages.artifacts.batch import Batch
 from rlvr.stages.artifacts.problems import Problem, write_problems
-from rlvr.stages.artifacts.samples import read_rewards, read_rollouts
+from rlvr.stages.artifacts.samples import read_rewards
 from rlvr.stages.errors import UserError
 from rlvr.stages.evaluate.results import accuracy_changes, problem_scores, read_evaluation
 from rlvr.stages.evaluate.stage import conditions, eval_sets, evaluate_policy
@@ -11,6 +12,7 @@ from rlvr.stages.evaluate.summary import SELF_CORRECTION
 from rlvr.stages.evaluate.wording import no_verdict_warning, result_line
 from rlvr.stages.params.settings import Params
 from rlvr.stages.rollout.engine import Completion
+from rlvr.stages.user_code import UserCode
 from rlvr.stages.verify.verifier import Verifier
 from support.workspaces import contents, nested
 
@@ -27,7 +29,7 @@ class Script:
         self.calls.append((len(requests), max_tokens, temperature))
         self.seeds = [request.seed for request in requests]
         texts = [next(self.responses) for _ in requests]
-        return [Completion([*map(ord, t)], [-1.0] * len(t), not t.endswith(CUT)) for t in texts]
+        return [Completion.of([*map(ord, t)], [-1.0] * len(t), not t.endswith(CUT)) for t in texts]
 
     def decode(self, completion):
         return "".join(map(chr, completion.token_ids))
@@ -50,7 +52,7 @@ def store(folder, name="sums", levels=(1,), total=None):
 def score(folder, script, values=None, out="out"):
     params = settings(values)
     sets = eval_sets(folder / "problems", params)
-    with Verifier(params.verify, folder, workers=1) as verifier:
+    with Verifier(params.verify, UserCode(folder), workers=1) as verifier:
         return evaluate_policy(script, verifier, sets, params, folder / out, "fingerprint").sets
 
 
@@ -65,7 +67,7 @@ def test_the_figures_of_a_worked_case(tmp_path):
     assert "2 of 5 problems, 12% truncated" in result_line(result)
     assert read_evaluation(tmp_path / "out").sets == {"sums": result}
     assert problem_scores(tmp_path / "out") == {"sums": {"p0": 0.75, "p1": 0.25}}
-    assert read_rollouts(tmp_path / "out/rollouts/sums.parquet")[0][2].text == "Wait, 7"
+    assert list(Batch(tmp_path / "out/rollouts/sums.parquet"))[2].text == "Wait, 7"
 
 
 @pytest.mark.parametrize(

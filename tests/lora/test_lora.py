@@ -10,8 +10,8 @@ from transformers import AutoModelForCausalLM
 from rlvr.flows.run.publish import adopt_published
 from rlvr.stages.policy.lora import adapted_layers, adapter_weights, merged_weights
 from rlvr.stages.rollout.engine import Request
-from rlvr.stages.update.batch import Sample
 from rlvr.stages.worker.local import Worker
+from support.batches import learn, sample_of
 from support.reference import (
     overlapping_rows,
     plain_logprobs,
@@ -30,10 +30,12 @@ def iterate(worker, iteration):
     """Rewards responses that start with the token 3."""
     requests = [Request(each.prompt_ids, each.seed + 100 * iteration) for each in REQUESTS]
     samples = [
-        Sample(0, request.prompt_ids, each.token_ids, each.logprobs, (each.token_ids[0] == 3) - 0.5)
+        sample_of(
+            0, request.prompt_ids, each.token_ids, each.logprobs, (each.token_ids[0] == 3) - 0.5
+        )
         for request, each in zip(requests, worker.sample(requests, 3, 1.0), strict=True)
     ]
-    return worker.update(samples, iteration, False, samples[0])
+    return learn(worker, samples)
 
 
 def trained(base, changes=None, iterations=2):
@@ -108,7 +110,7 @@ def test_the_gradient_is_the_padded_references_with_kl_from_the_first_model(
         weight.register_post_accumulate_grad_hook(
             lambda weight, name=name: found.update({name: weight.grad.clone()})
         )
-    assert worker.update(samples, 3, False, samples[0])["kl"] > 1e-3
+    assert learn(worker, samples)["kl"] > 1e-3
     for name, weight in adapter_weights(plain).items():
         assert relative_error(found[name], weight.grad) < 1e-5
 

@@ -9,8 +9,8 @@ from rlvr.stages.artifacts.samples import Reward
 from rlvr.stages.params.presets import PRESETS
 from rlvr.stages.params.settings import Params
 from rlvr.stages.policy.model import Policy
-from rlvr.stages.update.batch import Sample
 from rlvr.stages.update.gradient import Minibatch
+from support.batches import sample_of
 from support.tiny import END, save_tiny_model, tiny_model, tiny_tokenizer
 
 pytestmark = pytest.mark.slow  # importing TRL takes seconds
@@ -68,7 +68,7 @@ def ours(params, rewards, mismatch):
     ]
     advantages, _ = compute_advantages(rows, [1] * len(rows), params, [], None)
     samples = [
-        Sample(row.group, *response, row.advantage)
+        sample_of(row.group, *response, row.advantage)
         for row, *response in zip(advantages, *responses().values(), strict=True)
     ]
     model = tiny_model(attention_dropout=0.0)

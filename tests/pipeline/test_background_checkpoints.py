@@ -6,11 +6,11 @@ import threading
 
 import pytest
 
-from rlvr.flows.run.spec import Workspace
-from rlvr.flows.train import train
+from rlvr.flows.run.spec import Spec
 from rlvr.stages.artifacts import checkpoints
 from rlvr.stages.errors import UserError
 from rlvr.stages.update.trainer import Trainer
+from support.flows import train
 from support.workspaces import contents, train_here
 
 pytestmark = pytest.mark.usefixtures("plain_flows")
@@ -20,7 +20,7 @@ EVERY_TIME = {"train.iterations": 3, "train.checkpoint_every": 1, "train.keep_ch
 def test_a_slow_disk_holds_up_no_step_and_the_checkpoint_is_of_its_own_iteration(
     new_workspace, monkeypatch
 ):
-    expected = Workspace(train_here(new_workspace({"train.iterations": 1}))).journal.checkpoint(1)
+    expected = Spec(train_here(new_workspace({"train.iterations": 1}))).journal.checkpoint(1)
     workspace = new_workspace({"train.iterations": 2, "train.checkpoint_every": 1})
     stepped, seen = threading.Event(), []
     real_update, real_checksums = Trainer.update, checkpoints._checksums
@@ -28,7 +28,7 @@ def test_a_slow_disk_holds_up_no_step_and_the_checkpoint_is_of_its_own_iteration
     def update(trainer, samples, iteration, *rest):
         metrics = real_update(trainer, samples, iteration, *rest)
         if iteration == 2:
-            seen.append((metrics["steps"], Workspace(workspace).journal.checkpoints()))
+            seen.append((metrics["steps"], Spec(workspace).journal.checkpoints()))
             stepped.set()
         return metrics
 
@@ -38,7 +38,7 @@ def test_a_slow_disk_holds_up_no_step_and_the_checkpoint_is_of_its_own_iteration
 
     monkeypatch.setattr(Trainer, "update", update)
     monkeypatch.setattr(checkpoints, "_checksums", slow_checksums)
-    journal = Workspace(train_here(workspace)).journal
+    journal = Spec(train_here(workspace)).journal
     assert seen == [(1, [])]
     assert contents(journal.checkpoint(1)) == contents(expected)
 
@@ -56,7 +56,7 @@ def test_a_disk_that_fills_up_while_sealing_stops_the_run_and_keeps_the_older_ch
     with monkeypatch.context() as patch, pytest.raises(UserError, match=r"disk is full: .*0002"):
         patch.setattr(checkpoints, "flush", flush)
         train_here(workspace)
-    journal = Workspace(workspace).journal
+    journal = Spec(workspace).journal
     assert [each.name for each in journal.checkpoint(1).parent.iterdir()] == ["0001"]
     assert checkpoints.checkpoint_fault(journal.checkpoint(1)) is None
     train(workspace)

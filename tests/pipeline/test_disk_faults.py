@@ -8,11 +8,11 @@ import sqlite3
 import pytest
 
 from rlvr.flows.services.faults import explain
-from rlvr.flows.train import train
 from rlvr.stages.artifacts import folders
 from rlvr.stages.artifacts.atomic import write_text
 from rlvr.stages.errors import UserError
 from support.first_run import ENDLESS
+from support.flows import train
 from support.workspaces import OWN_SERVER, command, configure, contents, tiny_workspace
 
 FILL_IN_MID_RUN = """

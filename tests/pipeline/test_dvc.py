@@ -10,10 +10,10 @@ import time
 
 import pytest
 
-from rlvr.flows.train import train
-from rlvr.stages.artifacts.samples import read_rollouts
+from rlvr.stages.artifacts.batch import Batch
 from rlvr.stages.params.load import read_yaml
 from support.first_run import with_own_reward
+from support.flows import train
 from support.processes import wait_for
 from support.workspaces import (
     command,
@@ -142,7 +142,7 @@ def test_another_seed_keeps_the_problems_and_draws_other_samples(first_run, work
     configure(workspace, {"seed": 1})
     assert repro(workspace, "rollout")[0] == ["stamp", "rollout"]
     pilot = "artifacts/pilot/rollouts.parquet"
-    ours, first = (read_rollouts(each / pilot)[0] for each in (workspace, first_run.workspace))
+    ours, first = (list(Batch(each / pilot)) for each in (workspace, first_run.workspace))
     assert [each.token_ids for each in ours] != [each.token_ids for each in first]
 
 

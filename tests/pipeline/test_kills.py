@@ -6,10 +6,9 @@ import signal
 
 import pytest
 
-from rlvr.flows.prepare import prepare
-from rlvr.flows.run.spec import Workspace
+from rlvr.flows.run.spec import Spec
 from rlvr.flows.tracking.mlflow_runs import connect
-from rlvr.flows.train import train
+from support.flows import prepare, train
 from support.kills import STATEFUL, Moment, results, rlvr
 from support.workspaces import contents
 
@@ -68,7 +67,7 @@ def test_a_process_per_flow_gives_the_resident_loops_bytes(prepared, unbroken, t
         for stage in ("rollout", "verify", "advantage", "update"):
             assert rlvr(workspace, stage, "--iteration", iteration) == 0
     assert rlvr(unbroken, "replay", "--to", 2, "--out", tmp_path / "replayed") == 0
-    journal = Workspace(workspace).journal
+    journal = Spec(workspace).journal
     assert contents(journal.checkpoint(2) / "policy") == contents(tmp_path / "replayed")
     train(workspace)
     assert "resuming at 3\n" in capsys.readouterr().out

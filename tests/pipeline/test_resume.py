@@ -10,23 +10,18 @@ from pathlib import Path
 
 import pytest
 
-from rlvr.flows.advantage import advantage
-from rlvr.flows.prepare import prepare
-from rlvr.flows.rollout import rollout
 from rlvr.flows.run import stamps
 from rlvr.flows.run.context import opened
 from rlvr.flows.run.publish import adopt_published
 from rlvr.flows.run.resume import open_journal
-from rlvr.flows.run.spec import Workspace
+from rlvr.flows.run.spec import Spec
 from rlvr.flows.run.upkeep import drop_journals, promote_policy, replay_policy
 from rlvr.flows.tracking.mlflow_runs import connect
-from rlvr.flows.train import train
-from rlvr.flows.update import update
-from rlvr.flows.verify import verify
-from rlvr.stages.artifacts.samples import read_rollouts, write_rollouts
+from rlvr.stages.artifacts.batch import Batch
 from rlvr.stages.errors import UserError
 from rlvr.stages.worker.local import Worker
 from support import kills
+from support.flows import advantage, prepare, rollout, train, update, verify
 from support.workspaces import configure, contents, train_here
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("plain_flows")]
@@ -52,7 +47,7 @@ def sampled(monkeypatch):
 
 
 def journal(workspace):
-    return Workspace(workspace).journal
+    return Spec(workspace).journal
 
 
 def artifacts(workspace):
@@ -79,7 +74,7 @@ def test_stops_within_and_between_epochs_keep_the_order_of_problems(new_workspac
         train_here(broken)
     assert artifacts(broken) == artifacts(whole)
     files = sorted((broken / "artifacts/rollouts").iterdir())
-    order = [row.problem_id for file in files for row in read_rollouts(file)[0] if row.sample == 0]
+    order = [row.problem_id for file in files for row in list(Batch(file)) if row.sample == 0]
     assert len(order) == 14 and len(set(order[:6])) == len(set(order[6:12])) == 6
 
 
@@ -197,7 +192,7 @@ def test_train_adopts_a_pulled_run_also_after_a_restart_here(
 
 def test_files_of_a_newer_format_are_refused_and_left_alone(finished):
     table, record = journal(finished).files(1).table("rollouts"), journal(finished).record
-    write_rollouts(table, read_rollouts(table)[0], "", format=2)
+    write_rollouts(table, list(Batch(table)), "", format=2)
     before = contents(journal(finished).folder)
     with pytest.raises(UserError, match=r"0001\.parquet has format 2.*Upgrade"):
         train(finished)
@@ -363,5 +358,5 @@ def test_a_promoted_policy_starts_the_next_run(finished, capsys):
     assert not any(file.stat().st_mode & 0o222 for file in folder.rglob("*") if file.is_file())
     train_here(finished)
     assert "starting afresh, because model changed" in capsys.readouterr().out
-    assert Workspace(finished).base_model == folder
+    assert Spec(finished).base_model == folder
     assert contents(folder) == policy != contents(finished / "artifacts/policy")

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from rlvr.flows.run import stamps
-from rlvr.flows.run.spec import Workspace
+from rlvr.flows.run.spec import Spec
 from rlvr.stages.errors import UserError
 from support.tiny import save_tiny_model
 from support.workspaces import configure, tiny_workspace
@@ -19,9 +19,9 @@ def workspace(tmp_path, tiny_model_folder):
 
 
 def changed_by(workspace, action):
-    before = Workspace(workspace).stamps
+    before = Spec(workspace).stamps
     action()
-    after = Workspace(workspace).stamps
+    after = Spec(workspace).stamps
     return {stage for stage in stamps.CODE if before[stage] != after[stage]}
 
 
@@ -76,10 +76,10 @@ def test_a_recorded_hub_commit_holds_until_the_settings_change(workspace, monkey
     commits = iter(["first", "second"])
     monkeypatch.setattr(stamps, "hub_revision", lambda name, revision: next(commits))
     configure(workspace, {"model.name": "someone/model"})
-    (workspace / "stamps.json").write_text(json.dumps({"format": 1} | Workspace(workspace).stamps))
-    assert Workspace(workspace).stamps["train"]["model"] == "someone/model@first"
+    (workspace / "stamps.json").write_text(json.dumps({"format": 1} | Spec(workspace).stamps))
+    assert Spec(workspace).stamps["train"]["model"] == "someone/model@first"
     configure(workspace, {"model.revision": "v2"})
-    assert Workspace(workspace).stamps["train"]["model"] == "someone/model@second"
+    assert Spec(workspace).stamps["train"]["model"] == "someone/model@second"
 
 
 def test_what_vllm_made_stays_up_to_date_on_a_machine_without_it(workspace, monkeypatch):
@@ -87,10 +87,10 @@ def test_what_vllm_made_stays_up_to_date_on_a_machine_without_it(workspace, monk
     with monkeypatch.context() as gpu_host:
         gpu_host.setattr(stamps, "choose_engine", lambda *_: "vllm")
         gpu_host.setattr(stamps, "vllm_version", lambda: "vllm 0.32.0")
-        there = Workspace(workspace).stamps
-    assert Workspace(workspace).stamps != there
+        there = Spec(workspace).stamps
+    assert Spec(workspace).stamps != there
     (workspace / "stamps.json").write_text(json.dumps({"format": 1} | there))
-    assert Workspace(workspace).stamps == there
+    assert Spec(workspace).stamps == there
 
 
 @pytest.mark.parametrize(
@@ -107,4 +107,4 @@ def test_what_vllm_made_stays_up_to_date_on_a_machine_without_it(workspace, monk
 def test_what_the_settings_name_must_exist(workspace, changes, message):
     configure(workspace, changes)
     with pytest.raises(UserError, match=message):
-        Workspace(workspace)
+        Spec(workspace)

@@ -33,7 +33,7 @@ def test_a_stored_run_reports_replays_and_continues(workspace, capsys):
 
     from rlvr.flows.report import report
     from rlvr.flows.run.upkeep import replay_policy
-    from rlvr.flows.train import train
+    from support.flows import train
     from support.workspaces import configure, contents
 
     report(workspace)

@@ -5,17 +5,13 @@ import shutil
 
 import pytest
 
-from rlvr.flows.advantage import advantage
-from rlvr.flows.prepare import prepare
-from rlvr.flows.rollout import rollout
-from rlvr.flows.run.spec import Workspace
+from rlvr.flows.run.spec import Spec
 from rlvr.flows.tracking.mlflow_runs import connect, safe_name
-from rlvr.flows.train import train
-from rlvr.flows.update import update
-from rlvr.flows.verify import verify
-from rlvr.stages.artifacts.samples import read_advantages, read_rewards, read_rollouts
+from rlvr.stages.artifacts.batch import Batch
+from rlvr.stages.artifacts.samples import read_advantages, read_rewards
 from rlvr.stages.errors import UserError
 from rlvr.stages.worker.local import Worker
+from support.flows import advantage, prepare, rollout, train, update, verify
 from support.workspaces import configure, contents, train_here
 
 pytestmark = pytest.mark.usefixtures("plain_flows")
@@ -65,7 +61,7 @@ def test_no_artifact_holds_the_workspaces_path(trained):
 
 
 def test_only_the_last_two_checkpoints_are_kept(trained):
-    assert Workspace(trained).journal.checkpoints() == [8, 6]
+    assert Spec(trained).journal.checkpoints() == [8, 6]
 
 
 def test_mlflow_has_the_settings_the_commit_and_every_iteration(trained):
@@ -113,7 +109,7 @@ def test_a_pilot_made_with_other_settings_is_not_adopted(new_workspace):
 
 def test_update_refuses_another_policys_rollouts(new_workspace, trained):
     workspace = train_here(new_workspace({"train.iterations": 2}))
-    stored = Workspace(workspace).journal.files(2).table("rollouts")
+    stored = Spec(workspace).journal.files(2).table("rollouts")
     shutil.copy(trained / "artifacts/rollouts/0002.parquet", stored)
     with pytest.raises(UserError, match=r"0002\.parquet was sampled from the policy"):
         update(workspace, 2)
@@ -137,7 +133,7 @@ def test_a_model_with_more_output_rows_than_tokens_trains(new_workspace):
 
     workspace = new_workspace({"train.iterations": 2, "rollout.group_size": 16})
     save_tiny_model(workspace / "model", vocab_size=12)
-    rollouts, _ = read_rollouts(train_here(workspace) / "artifacts/rollouts/0001.parquet")
+    rollouts = list(Batch(train_here(workspace) / "artifacts/rollouts/0001.parquet"))
     assert max(token for each in rollouts for token in each.token_ids) >= 8
     assert sum(row["steps"] for row in curves(workspace)) > 0
 

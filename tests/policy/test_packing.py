@@ -10,7 +10,7 @@ from rlvr.stages.policy.loading import load_policy
 from rlvr.stages.policy.logprobs import pack_responses, response_logprobs
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.policy.packing import fill, pack
-from rlvr.stages.update.batch import Sample
+from support.batches import sample_of
 from support.tiny import save_tiny_model, tiny_model
 
 SEQUENCES = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=8), min_size=1, max_size=12)
@@ -41,7 +41,7 @@ def test_a_node_sees_its_ancestors_and_nothing_else(sequences):
 @pytest.mark.parametrize("architecture", ["llama", "gpt2", "sliding"])
 def test_a_sample_scores_the_same_alone_and_beside_a_long_one(architecture):
     policy = Policy(tiny_model(architecture))
-    short, long = Sample(0, [2, 3], [4, 5], [], 1), Sample(1, [2, 3] * 20, [6] * 30, [], 1)
+    short, long = sample_of(0, [2, 3], [4, 5], [], 1), sample_of(1, [2, 3] * 20, [6] * 30, [], 1)
 
     def score(samples):
         (packed,) = pack_responses(policy, samples, 1024)

@@ -9,12 +9,13 @@ from rlvr.stages.advantage.summary import summarise
 from rlvr.stages.artifacts.atomic import write_json
 from rlvr.stages.artifacts.layout import IterationFiles
 from rlvr.stages.artifacts.problems import Problem, ProblemSet, write_problems
-from rlvr.stages.artifacts.samples import write_advantages, write_rewards, write_rollouts
+from rlvr.stages.artifacts.samples import write_advantages, write_rewards
 from rlvr.stages.evaluate.stage import eval_sets, evaluate_policy
 from rlvr.stages.params.load import flatten
 from rlvr.stages.params.settings import Params
 from rlvr.stages.rollout.engine import Completion
 from rlvr.stages.rollout.stage import roll_out
+from rlvr.stages.user_code import UserCode
 from rlvr.stages.verify.stage import score_rollouts
 from rlvr.stages.verify.verifier import Verifier
 from support.workspaces import nested
@@ -36,7 +37,7 @@ class Guesser:
             right = self.skill[place % len(self.skill)]
         else:
             right = random.Random(request.seed).random() < self.skill
-        return Completion([7 if right else 8, 0], [-1.0, -0.5], finished=True)
+        return Completion.of([7 if right else 8, 0], [-1.0, -0.5], finished=True)
 
     def decode(self, completion):
         return f"{MARKUP} \\boxed{{{completion.token_ids[0]}}}"
@@ -79,7 +80,7 @@ def publish(tmp_path_factory):
                 artifacts / "problems/a.parquet", problems(20), name="<img src=x>", total=30
             )
         usual = {"base": ("same", 0.2), "trained": ("same", 0.8)}
-        with Verifier(params.verify, artifacts, workers=1) as verifier:
+        with Verifier(params.verify, UserCode(artifacts), workers=1) as verifier:
             train(artifacts, params, verifier, skills)
             sets = eval_sets(artifacts / "problems", params)
             for name, (fingerprint, skill) in (usual | (evaluated or {})).items():

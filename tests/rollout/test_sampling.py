@@ -12,9 +12,9 @@ from rlvr.stages.rollout.engine import Request
 from rlvr.stages.rollout.stage import problem_indices, roll_out
 from rlvr.stages.rollout.thin_products import FEW_ROWS, thin_products
 from rlvr.stages.rollout.torch_engine import TorchEngine
-from rlvr.stages.update.batch import Sample
 from rlvr.stages.update.gradient import Minibatch
 from rlvr.stages.worker.local import Worker
+from support.batches import learn, sample_of
 from support.reference import overlapping_rows, plain_logprobs, scored, settings
 from support.tiny import ARCHITECTURES, END, save_tiny_model, tiny_model
 
@@ -28,7 +28,7 @@ def engine(model, stops=(END,), wave_tokens=4096, prefill_tokens=1024):
 
 def as_samples(requests, completions):
     pairs = zip(requests, completions, strict=True)
-    return [Sample(0, r.prompt_ids, c.token_ids, c.logprobs, 1.0) for r, c in pairs]
+    return [sample_of(0, r.prompt_ids, c.token_ids, c.logprobs, 1.0) for r, c in pairs]
 
 
 def largest_gap(model, samples, temperature=1.0):
@@ -136,7 +136,7 @@ def test_sampled_ids_are_trained_on_where_the_text_would_tokenise_otherwise(tmp_
     split = [c for c in worker.sample(requests, 2, 1.0) if c.token_ids == [2, 3]][:1]
     assert worker.tokenizer.encode(worker.decode(split[0])) == [8]
     samples = as_samples(requests[:1], split)
-    metrics = worker.update(samples, 1, False, samples[0])
+    metrics = learn(worker, samples)
     assert metrics["tokens_computed"] == 2 and metrics["mismatch"] < 1e-5
 
 
@@ -173,7 +173,7 @@ def test_after_a_large_update_samples_with_a_long_shared_prefix_are_the_new_poli
     requests = [Request([2, 3, 4, 5] * 60 + [n % 8], n) for n in range(12)]
     before = as_samples(requests, worker.sample(requests, 6, 1.0))
     batch = scored(tiny_model(), overlapping_rows())
-    worker.update(batch, 1, False, batch[0])
+    learn(worker, batch)
     after = as_samples(requests, worker.sample(requests, 6, 1.0))
     assert largest_gap(worker.policy.model, before) > 0.1
     assert largest_gap(worker.policy.model, after) < 1e-4

@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from rlvr.flows.run.spec import Workspace
+from rlvr.flows.run.spec import Spec
 from rlvr.flows.services.serve.mlflow_ui import mlflow_ui
 from rlvr.flows.tracking.mlflow_runs import Tracker, connect, run_url
 from support.workspaces import train_here
@@ -24,7 +24,7 @@ def test_training_goes_on_while_mlflow_is_down_and_mlflow_catches_up(
         assert (workspace / "artifacts" / "policy" / "model.safetensors").exists()
         assert capsys.readouterr().out.count("MLflow is not recording") == 1
 
-        tracker = Tracker(Workspace(workspace))
+        tracker = Tracker(Spec(workspace))
         with tracker.training(2):
             tracker.log_iterations(3)
             assert not tracker.run_id

@@ -3,7 +3,7 @@
 import torch
 
 from rlvr.stages.rollout.engine import Request
-from rlvr.stages.update.batch import Sample
+from support.batches import sample_of
 from support.reference import plain_logprobs
 
 SHAPE = {"hidden_size": 128, "head_dim": 32, "initializer_range": 0.05}
@@ -20,7 +20,7 @@ def requests(count):
 def samples_of(worker, count=8, temperature=1.0):
     asked = requests(count)
     return [
-        Sample(0, request.prompt_ids, completion.token_ids, completion.logprobs, -1.0)
+        sample_of(0, request.prompt_ids, completion.token_ids, completion.logprobs, -1.0)
         for request, completion in zip(asked, worker.sample(asked, 8, temperature), strict=True)
     ]
 

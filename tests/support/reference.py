@@ -5,7 +5,7 @@ import random
 import torch
 
 from rlvr.stages.params.load import parse_params
-from rlvr.stages.update.batch import Sample
+from support.batches import sample_of
 from support.tiny import VOCABULARY
 from support.workspaces import nested
 
@@ -49,11 +49,11 @@ def relative_error(found, expected):
 
 def scored(model, rows, temperature=1.0):
     """Samples from (group, prompt, response, advantage), with the model's own log-probs."""
-    bare = [Sample(group, prompt, tokens, [], value) for group, prompt, tokens, value in rows]
+    bare = [sample_of(group, prompt, tokens, [], value) for group, prompt, tokens, value in rows]
     with torch.no_grad():
         logprobs = plain_logprobs(model, bare, temperature)
     return [
-        Sample(each.group, each.prompt_ids, each.token_ids, values.tolist(), each.advantage)
+        sample_of(each.group, each.prompt_ids, each.token_ids, values.tolist(), each.advantage)
         for each, values in zip(bare, logprobs, strict=True)
     ]
 

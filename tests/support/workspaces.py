@@ -59,8 +59,7 @@ def tiny_workspace(folder, model, settings=None):
 
 def train_here(workspace):
     """prepare and train, in this process. Needs the fixture `prefect` or `plain_flows`."""
-    from rlvr.flows.prepare import prepare
-    from rlvr.flows.train import train
+    from support.flows import prepare, train
 
     prepare(workspace)
     train(workspace)

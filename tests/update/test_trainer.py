@@ -5,17 +5,18 @@ from dataclasses import replace
 import pytest
 import torch
 
-from rlvr.stages.artifacts.samples import Advantage, Rollout
+from rlvr.stages.artifacts.samples import Advantage
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.presets import PRESETS
 from rlvr.stages.params.schedule import learning_rate
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.rollout.engine import Request
-from rlvr.stages.update.batch import Sample, split_by_group, training_samples
+from rlvr.stages.update.batch import split_by_group, training_samples
 from rlvr.stages.update.gradient import Minibatch
 from rlvr.stages.update.loss import Objective, Observed, policy_loss
 from rlvr.stages.update.trainer import Trainer
 from rlvr.stages.worker.local import Worker
+from support.batches import learn, rollout_of, sample_of
 from support.reference import gradient, overlapping_rows, relative_error, scored, settings, weights
 from support.tiny import ARCHITECTURES, save_tiny_model, tiny_model
 
@@ -29,7 +30,7 @@ def test_masked_samples_leave_the_token_mean():
     model = tiny_model()
     kept, cut = scored(model, [(0, [2], [3, 0], -1.0), (0, [2], [3] * 8, 0.0)])
     rollouts = [
-        Rollout(1, 0, n, "p", [2], each.token_ids, each.sampler_logprobs, "", n == 0)
+        rollout_of(1, 0, n, "p", [2], each.token_ids, each.sampler_logprobs, "", n == 0)
         for n, each in enumerate([kept, cut])
     ]
     advantages = [Advantage(1, 0, 0, -1.0, 1, None, False), Advantage(1, 0, 1, 0, 1, None, True)]
@@ -81,7 +82,7 @@ def test_samples_of_another_policy_stop_the_update_before_any_step():
 def test_the_sampler_is_checked_even_when_nothing_is_trained(tiny_model_folder):
     (stale,) = scored(tiny_model(seed=1), [(0, [2, 3], [4, 5, 6], 0.0)])
     with pytest.raises(UserError, match="have parted"):
-        Worker(settings(), tiny_model_folder).update([stale], 1, False, stale)
+        learn(Worker(settings(), tiny_model_folder), [stale])
 
 
 def test_tiny_steps_add_up_under_bf16_arithmetic_with_saving_between(tmp_path):
@@ -92,7 +93,7 @@ def test_tiny_steps_add_up_under_bf16_arithmetic_with_saving_between(tmp_path):
     worker = Worker(params, base)
     assert (worker.policy.model.model.norm.weight == 1).all()
     for step in range(1, 101):
-        worker.update(samples, step, False, samples[0])
+        learn(worker, samples)
         worker.save(tmp_path / str(step))
         worker = Worker(params, base, tmp_path / str(step))
     norm = worker.policy.model.model.norm.weight
@@ -133,8 +134,8 @@ def test_gradient_checkpointing_leaves_sampling_as_it_was(tmp_path, architecture
     requests = [Request([2, 6, 3, 7], seed) for seed in range(8)]
     for iteration in (1, 2):
         drawn = worker.sample(requests, 6, 1.0)
-        samples = [Sample(0, [2, 6, 3, 7], each.token_ids, each.logprobs, 1.0) for each in drawn]
-        assert worker.update(samples, iteration, False, samples[0])["mismatch"] < 1e-5
+        samples = [sample_of(0, [2, 6, 3, 7], each.token_ids, each.logprobs, 1.0) for each in drawn]
+        assert learn(worker, samples)["mismatch"] < 1e-5
 
 
 def test_gradient_checkpointing_recomputes_layers_and_changes_no_gradient():

@@ -13,6 +13,7 @@ from rlvr.flows.cli.grade import grade
 from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.verify import VerifyParams
+from rlvr.stages.user_code import UserCode
 from rlvr.stages.verify.verifier import Verifier
 
 PAGE = (Path(__file__).parents[2] / "docs/rewards.md").read_text()
@@ -69,7 +70,7 @@ def test_the_documented_kinds_of_answer_are_judged_as_the_page_says():
         for cell, correct in ((right, True), (wrong, False))
         for answer in re.findall("`([^`]+)`", cell)
     ]
-    with Verifier(VerifyParams(), Path(), 1) as verifier:
+    with Verifier(VerifyParams(), UserCode(Path()), 1) as verifier:
         verdicts = verifier.grade(
             [(Problem("", "math", "", gold), rf"\boxed{{{answer}}}") for gold, answer, _ in cases]
         )

@@ -8,6 +8,7 @@ import pytest
 
 from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.params.verify import VerifyParams
+from rlvr.stages.user_code import UserCode
 from rlvr.stages.verify.verifier import Verifier
 
 EQUAL = {
@@ -418,7 +419,7 @@ def attempt(gold, response, **fields):
 
 @pytest.fixture(scope="module")
 def verifier():
-    with Verifier(VerifyParams(), Path(), workers=1) as verifier:
+    with Verifier(VerifyParams(), UserCode(Path()), workers=1) as verifier:
         yield verifier
 
 
@@ -463,7 +464,7 @@ def test_a_response_that_starts_inside_think_must_close_it(verifier):
 
 
 def test_strict_demands_a_box():
-    with Verifier(VerifyParams(strict=True), Path()) as strict:
+    with Verifier(VerifyParams(strict=True), UserCode(Path())) as strict:
         verdicts = strict.grade([attempt("7", "Answer: 7"), attempt("7", r"\boxed{7}")])
     assert [verdict.status for verdict in verdicts] == ["no_answer", "correct"]
 

@@ -8,6 +8,7 @@ import pytest
 from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.params.verify import VerifyParams
 from rlvr.stages.prepare.reading import read_problems
+from rlvr.stages.user_code import UserCode
 from rlvr.stages.verify.verifier import Verifier
 from support.public_data import public
 
@@ -30,7 +31,7 @@ ACCEPTED_BY_STOCK = 6
 
 @pytest.fixture(scope="module")
 def verifier():
-    with Verifier(VerifyParams(), Path()) as verifier:
+    with Verifier(VerifyParams(), UserCode(Path())) as verifier:
         yield verifier
 
 

@@ -4,11 +4,13 @@ import pytest
 from pydantic import ValidationError
 
 from rlvr.stages.artifacts.problems import Problem
-from rlvr.stages.artifacts.samples import Rollout, read_rewards, write_rewards
+from rlvr.stages.artifacts.samples import read_rewards, write_rewards
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.verify import VerifyParams
+from rlvr.stages.user_code import UserCode
 from rlvr.stages.verify.stage import fault_warnings, score_rollouts
 from rlvr.stages.verify.verifier import Verifier
+from support.batches import rollout_of
 
 TWELVE = Problem("p", "math", "What is 5 + 7?", "12", columns={"level": 3})
 FUNCTIONS = """
@@ -41,10 +43,10 @@ def score(tmp_path):
 
     def score(texts, problem=TWELVE, finished=True, lengths=None, **settings):
         rollouts = [
-            Rollout(1, 0, n, problem.id, [1], [2] * length, [0.0] * length, text, finished)
+            rollout_of(1, 0, n, problem.id, [1], [2] * length, [0.0] * length, text, finished)
             for n, (text, length) in enumerate(zip(texts, lengths or [1] * len(texts), strict=True))
         ]
-        with Verifier(VerifyParams(**settings), tmp_path, 1) as verifier:
+        with Verifier(VerifyParams(**settings), UserCode(tmp_path), 1) as verifier:
             return score_rollouts(rollouts, [problem] * len(texts), verifier, max_tokens=16)
 
     return score
@@ -140,7 +142,7 @@ def test_the_users_verifier_decides_and_its_faults_are_never_wrong_answers(score
 
 def test_under_the_users_verifier_any_gold_will_do(tmp_path):
     (tmp_path / "mine.py").write_text(FUNCTIONS)
-    with Verifier(VerifyParams(verifier="mine.py:moody"), tmp_path) as verifier:
+    with Verifier(VerifyParams(verifier="mine.py:moody"), UserCode(tmp_path)) as verifier:
         assert verifier.check_problems([Problem("p", "math", "Sing.", "")]) == [None]
 
 

@@ -25,12 +25,13 @@ import signal
 from pathlib import Path
 from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.params.verify import VerifyParams
+from rlvr.stages.user_code import UserCode
 from rlvr.stages.verify.verifier import Verifier
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 problem = Problem("p", "math", "", "7")
 try:
-    with Verifier(VerifyParams(timeout=600), Path(), 1) as verifier:
+    with Verifier(VerifyParams(timeout=600), UserCode(Path()), 1) as verifier:
         verifier.grade([(problem, r"\boxed{\sqrt{49}}")])
         print("warm", flush=True)
         verifier.grade([(problem, r"\boxed{7^{7^{7^{7}}}}")])
@@ -80,7 +81,7 @@ def calls(*jobs, seconds=0.3, memory_bytes=1 << 30):
 
 def test_plain_numbers_start_no_process(started):
     problem = Problem("p", "math", "", "1,080")
-    with Verifier(VerifyParams(), Path()) as verifier:
+    with Verifier(VerifyParams(), UserCode(Path())) as verifier:
         responses = ["So 1080.", r"\boxed{\frac{2160}{2} \text{ cm}}", "x = 3", "No idea."]
         graded = statuses(verifier, *[(problem, response) for response in responses])
         assert graded == ["correct", "correct", "wrong", "no_answer"]
@@ -89,7 +90,7 @@ def test_plain_numbers_start_no_process(started):
 
 
 def test_a_huge_power_times_out_from_a_thread_and_the_next_answer_is_right(started):
-    with Verifier(VerifyParams(timeout=0.5), Path(), 1) as verifier:
+    with Verifier(VerifyParams(timeout=0.5), UserCode(Path()), 1) as verifier:
         with ThreadPoolExecutor(1) as thread:
             graded = thread.submit(statuses, verifier, TOWER, RIGHT).result()
         assert graded == ["timeout", "correct"]
@@ -106,13 +107,13 @@ def test_equal_answers_are_graded_once(monkeypatch):
     jobs, real_map = [], Pool.map
     monkeypatch.setattr(Pool, "map", lambda pool, new: jobs.extend(new) or real_map(pool, new))
     group = [(ROOT_EIGHT, rf"Way {n}: \boxed{{2\sqrt{{2}}}}") for n in range(8)]
-    with Verifier(VerifyParams(), Path(), 1) as verifier:
+    with Verifier(VerifyParams(), UserCode(Path()), 1) as verifier:
         assert statuses(verifier, *group) == ["correct"] * 8
     assert len(jobs) == 1
 
 
 def test_time_without_a_core_does_not_count_against_the_deadline(started):
-    with Verifier(VerifyParams(timeout=0.5), Path(), 1) as verifier:
+    with Verifier(VerifyParams(timeout=0.5), UserCode(Path()), 1) as verifier:
         statuses(verifier, RIGHT)
         worker = python_among(started())
         worker.suspend()

@@ -10,9 +10,10 @@ from contextlib import closing
 import pytest
 import torch
 
-from rlvr.flows.evaluate import evaluate
-from rlvr.stages.artifacts.samples import read_rollouts
-from rlvr.stages.worker.interface import start_worker
+from rlvr.stages.artifacts.tables import read_header
+from rlvr.stages.worker.start import start_worker
+from support.batches import learn
+from support.flows import evaluate
 from support.on_vllm import LORA, SHAPE, VLLM, largest_gap, samples_of
 from support.reference import settings
 from support.tiny import save_tiny_model, tiny_model
@@ -36,7 +37,7 @@ def test_after_large_updates_vllm_samples_from_the_trainers_weights(tmp_path):
         assert [sample.token_ids for sample in old] == [sample.token_ids for sample in first]
         for iteration in (1, 2):
             assert largest_gap(model, old, 0.7) < 1e-3
-            worker.update(old, iteration, True, old[0])
+            learn(worker, old, mismatch_weights=True)
             assert largest_gap(model, old, 0.7) > 0.3
             old = samples_of(worker, 16, 0.7)
         assert largest_gap(model, old, 0.7) < 1e-3
@@ -46,7 +47,7 @@ def test_vllm_follows_the_adapters_and_twenty_syncs_leave_the_base_weights_alone
     with closing(start_worker(settings(LORA), save_tiny_model(tmp_path, **SHAPE))) as worker:
         model, old = worker.policy.model, samples_of(worker)
         for iteration in (1, 2):
-            worker.update(old, iteration, True, old[0])
+            learn(worker, old, mismatch_weights=True)
             assert largest_gap(model, old) > 0.3
             old = samples_of(worker)
             assert largest_gap(model, old) < 1e-3
@@ -64,7 +65,7 @@ def test_the_flows_train_three_iterations_and_evaluate_on_vllm(plain_flows, tmp_
     changes = {"rollout.engine": "auto", "update.learning_rate": 1e-3}
     workspace = train_here(tiny_workspace(tmp_path / "workspace", model, changes))
     files = sorted((workspace / "artifacts/rollouts").iterdir())
-    assert [read_rollouts(file)[1]["engine"] for file in files] == ["vllm"] * 3
+    assert [read_header(file)["engine"] for file in files] == ["vllm"] * 3
     curves = list(csv.DictReader((workspace / "artifacts/curves.csv").read_text().splitlines()))
     assert sum(float(row["steps"]) for row in curves[:2]) > 0
     assert max(float(row["mismatch"]) for row in curves) < 1e-3

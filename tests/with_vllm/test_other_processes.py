@@ -6,10 +6,11 @@ import psutil
 import pytest
 from transformers import AutoModelForCausalLM
 
-from rlvr.flows.prepare import prepare
-from rlvr.stages.artifacts.samples import read_rollouts
-from rlvr.stages.worker.interface import start_worker
+from rlvr.stages.artifacts.tables import read_header
+from rlvr.stages.worker.start import start_worker
+from support.batches import learn
 from support.first_run import ENDLESS
+from support.flows import prepare
 from support.on_vllm import LORA, SHAPE, largest_gap, samples_of
 from support.processes import started, survivors, wait_for
 from support.reference import settings
@@ -23,7 +24,7 @@ def test_each_of_two_workers_feeds_its_own_vllm_from_the_shards(tmp_path):
     params = settings(LORA | {"cluster.workers": 2, "compute.device": "cpu"})
     with closing(start_worker(params, save_tiny_model(tmp_path / "base", **SHAPE))) as workers:
         old = samples_of(workers)
-        assert workers.update(old, 1, True, old[0])["mismatch"] < 1e-3
+        assert learn(workers, old, mismatch_weights=True)["mismatch"] < 1e-3
         new = samples_of(workers, 1) + samples_of(workers)
         workers.save_policy(tmp_path / "policy")
     merged = AutoModelForCausalLM.from_pretrained(tmp_path / "policy")
@@ -41,4 +42,4 @@ def test_killing_the_driver_leaves_no_engine_process(plain_flows, tmp_path):
         driver.kill()
         assert survivors(family) == []
     (second,) = workspace.glob(".rlvr/runs/*/rollouts/0002.parquet")
-    assert read_rollouts(second)[1]["engine"] == "vllm"
+    assert read_header(second)["engine"] == "vllm"

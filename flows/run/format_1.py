@@ -1,0 +1,31 @@
+"""How format 1 named things, to recognise what it stored. Nothing stored is renamed."""
+
+from rlvr.stages.artifacts.fingerprint import digest
+from rlvr.stages.evaluate.stage import EvalSets
+from rlvr.stages.params.identity import Identity
+from rlvr.stages.params.settings import Params
+from rlvr.stages.user_code import UserCode
+
+
+def identity(present: Identity, code: UserCode) -> Identity:
+    """Format 1 followed fewer of the user's imports."""
+    params = present.params
+    rewards = code.digest(params.verify.functions(), nearby_only=True)
+    formula = code.digest(params.advantage.functions(), nearby_only=True)
+    return Identity(
+        params, present.inputs._replace(rewards=rewards, formula=formula), present.problems
+    )
+
+
+def evaluation_fingerprint(params: Params, code: UserCode, sets: EvalSets) -> str:
+    each_set = {
+        name: [
+            each.header | {"format": 1},
+            params.evaluate.sampling(name, params.rollout.max_tokens),
+        ]
+        for name, each in sets.items()
+    }
+    conditions = digest([each_set, params.evaluate.split_by, params.seed, params.model.precision])
+    changed = params.verify.model_dump(exclude={"sandbox": {"launcher"}}, exclude_defaults=True)
+    rules = {key: value for key, value in changed.items() if value != {}}
+    return digest([conditions, rules, code.digest(params.verify.functions(), nearby_only=True)])

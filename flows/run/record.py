@@ -1,0 +1,86 @@
+"""run.json: what a run is, and what it was made with.
+
+key, identity, lineage      its folder's name, and two of the names in identity.py
+experiment                  the settings and inputs of training, by dotted name
+software, limits, machine   as they were when it last trained
+changes                     the iteration from which one of those differs, with both values
+decided_by_limits           by iteration, how many verdicts a time or memory limit decided
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from rlvr.flows.run.software import software_changes
+from rlvr.stages.artifacts.atomic import DamagedError, read_json, write_json
+from rlvr.stages.artifacts.journal import Journal, journals
+from rlvr.stages.params.identity import Identity, Inputs, settings
+from rlvr.stages.params.load import flatten, nest, parse_params
+from rlvr.stages.params.section import LIMIT, MACHINE
+from rlvr.stages.params.settings import Params
+
+Record = dict[str, Any]
+TRIAL = "RLVR_COMPARISON"
+"""Set for the stages of a comparison: the variant and seed that they belong to."""
+MIXED = (
+    "a comparison never mixes software, and {changed} changed since some of its runs were trained. "
+    "Go back to that version, or train those again with `rlvr compare --restart`"
+)
+SECTIONS = {"seed", "algorithm", "model", "rollout", "verify", "advantage", "update"}
+UNLISTED = ("model.name", "model.revision", "rollout.engine", "verify.sandbox.launcher")
+INPUTS = ("model", "data.train", "reward files", "advantage file")
+
+
+def describe(journal: Journal, identity: Identity, earlier: Record) -> Record:
+    """The record with the run's present description. Limits stay those that it began under."""
+    params, inputs = identity.params, identity.inputs
+    written = flatten(params.model_dump(mode="json", include=SECTIONS))
+    before = earlier.get("experiment", {})
+    began = {key: before[key] for key in limits(params) if key in before}
+    experiment = {k: v for k, v in (written | began).items() if v != {} and k not in UNLISTED}
+    if params.update.schedule != "constant":
+        experiment["train.iterations"] = params.train.iterations
+    names = (inputs.model, identity.problems, inputs.rewards, inputs.formula)
+    experiment |= zip(INPUTS, names, strict=True)
+    named = {"key": journal.key, "identity": identity.key, "lineage": identity.lineage}
+    return earlier | named | {"experiment": experiment}
+
+
+def identity_in(record: Record) -> Identity:
+    experiment = dict(record["experiment"])
+    model, problems, rewards, formula = map(experiment.pop, INPUTS)
+    params = parse_params(nest(experiment), f"The record of run {record['key']}")
+    return Identity(params, Inputs(model, "", rewards, formula), problems)
+
+
+def read_records(folder: Path) -> Iterator[tuple[Journal, Record]]:
+    """Of the journals that are neither superseded nor damaged, the most recently used first."""
+    for journal in journals(folder):
+        with suppress(DamagedError):
+            if (record := read_json(journal.record)).get("key") == journal.key:
+                yield journal, record
+
+
+def limits(params: Params) -> dict[str, Any]:
+    return settings(params, LIMIT, MACHINE)
+
+
+def note_conditions(journal: Journal, iteration: int, present: Record) -> Record:
+    """Record that the run trains so from `iteration` on. Returns what changed, by part."""
+    record, changes = read_json(journal.record), {}
+    for part, now in present.items():
+        before = now | record.get(part, record["experiment"])  # where format 1 has its limits
+        changes[part] = {key: [before[key], now[key]] for key in now if before[key] != now[key]}
+    changes["software"] = software_changes(record["software"], present["software"])
+    if changes := {part: changed for part, changed in changes.items() if changed}:
+        record["changes"] = [*record.get("changes", []), {"iteration": iteration, **changes}]
+    write_json(journal.record, record | present)
+    return changes
+
+
+def other_software(record: Record, software: Mapping[str, Any]) -> dict[str, Any]:
+    """The parts in which some of the run was made with another version than this one."""
+    earlier = [change.get("software", {}) for change in record.get("changes", [])]
+    parts = {name: both for change in earlier for name, both in change.items()}
+    return parts | software_changes(record["software"], software)

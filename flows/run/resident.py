@@ -1,0 +1,116 @@
+"""The policy that stays in memory through a run, and its checkpoints."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from rlvr.flows.run.spec import Spec
+from rlvr.flows.tracking.terminal import say, warn
+from rlvr.stages.artifacts.batch import Batch
+from rlvr.stages.artifacts.checkpoints import begin_checkpoint
+from rlvr.stages.artifacts.layout import IterationFiles
+from rlvr.stages.artifacts.samples import read_advantages
+from rlvr.stages.artifacts.tables import Header, read_header
+from rlvr.stages.errors import MismatchError, UserError
+from rlvr.stages.rollout.engine import Sampler
+from rlvr.stages.update.batch import TrainingBatch
+from rlvr.stages.update.learner import Learner
+from rlvr.stages.worker.start import AnyWorker, start_worker
+
+
+class ResidentPolicy:
+    """Loaded when first needed. Version N is the policy after N iterations; 0 is the base."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        self._worker: AnyWorker | None = None
+        self._background = ThreadPoolExecutor(1)
+        self._sealing: Future[None] | None = None
+
+    def sampler(self, version: int) -> Sampler:
+        worker = self._bring_to(version)
+        worker.use_version(version)
+        return worker
+
+    def learner(self, version: int) -> Learner:
+        return self._bring_to(version)
+
+    def load(self, version: int) -> None:
+        """Start from that version's checkpoint, which is known to be whole."""
+        self._drop_worker()
+        spec = self._spec
+        checkpoint = spec.journal.checkpoint(version) if version else None
+        self._worker = start_worker(
+            spec.params, spec.base_model, checkpoint, version, training=True, shared=spec.journals
+        )
+
+    def learn(self, files: IterationFiles, rollouts: Batch) -> dict[str, float]:
+        """Apply an iteration's stored samples to the policy that drew them; return the metrics."""
+        spec, version = self._spec, files.iteration - 1
+        policy = spec.identity.policy(version)
+        headers = {path: read_header(path) for path in files.draws("rollouts")}
+        for path, header in headers.items():
+            if header["policy"] != policy and not _is_ours_in_format_1(header, spec, version):
+                raise UserError(
+                    f"{path} was sampled from the policy {header['policy']}, not from {policy}, "
+                    "which this update would change. Delete the file to sample it again."
+                )
+        weigh = spec.params.update.mismatch_weights
+        if weigh is None:
+            weigh = any(header["engine"] == "vllm" for header in headers.values())
+        rows = zip(range(len(rollouts)), read_advantages(files.table("advantages"))[0], strict=True)
+        advantages = {row: each.advantage for row, each in rows if not each.masked}
+        learner = self.learner(version)
+        try:
+            return learner.update(TrainingBatch(rollouts, advantages, weigh))
+        except MismatchError as error:
+            stored = ", ".join(map(str, headers))
+            raise UserError(f"{error} To sample this iteration again, delete {stored}.") from error
+
+    def checkpoint(self, version: int) -> None:
+        """Save the policy now. In the background, seal the checkpoint and then prune older ones."""
+        self.await_checkpoint()
+        spec, save = self._spec, self.learner(version).save
+        seal = begin_checkpoint(spec.journal.checkpoint(version), version, save)
+
+        def finish() -> None:
+            seal()
+            spec.journal.prune_checkpoints(version, spec.params.train.keep_checkpoints)
+
+        self._sealing = self._background.submit(finish)
+
+    def await_checkpoint(self) -> None:
+        """Return once the last checkpoint is whole, or raise what kept it from being so."""
+        sealing, self._sealing = self._sealing, None
+        if sealing:
+            sealing.result()
+
+    def close(self) -> None:
+        try:
+            with self._background:
+                self.await_checkpoint()
+        finally:
+            self._drop_worker()
+
+    def _bring_to(self, version: int) -> AnyWorker:
+        """By a checkpoint and replay, if need be."""
+        if not self._worker or self._worker.version != version:
+            self.await_checkpoint()
+            start = self._spec.journal.last_whole_checkpoint(version, warn) if version else 0
+            if not (self._worker and start <= self._worker.version < version):
+                self.load(start)
+        assert self._worker
+        if self._worker.version < version:
+            say(f"replaying the stored iterations {self._worker.version + 1} to {version}")
+        while self._worker.version < version:
+            files = self._spec.files(self._worker.version + 1)
+            self.learn(files, files.rollouts())
+        return self._worker
+
+    def _drop_worker(self) -> None:
+        worker, self._worker = self._worker, None
+        if worker:
+            worker.close()
+
+
+def _is_ours_in_format_1(header: Header, spec: Spec, version: int) -> bool:
+    key, _, number = str(header["policy"]).partition(":")
+    return number == str(version) and (key == spec.journal.key or key == spec.published_key())

@@ -1,0 +1,123 @@
+"""Rollouts as one batch of arrays, from the engine to the loss.
+
+A sample is prompt ids, then tokens with a `loss_mask` and aligned log-probs. In a single turn the
+mask is all true.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from rlvr.stages.artifacts.tables import read_table, write_table
+
+Ids = NDArray[np.int32]
+Logprobs = NDArray[np.float32]
+Mask = NDArray[np.bool_]
+
+
+class Rollout(NamedTuple):
+    """One row. Its arrays are views of the batch's."""
+
+    iteration: int
+    group: int
+    sample: int
+    problem_id: str
+    prompt_ids: Ids
+    token_ids: Ids
+    """The truth: everything after the prompt. A finished response ends with its stop token."""
+    logprobs: Logprobs
+    """The sampler's, after temperature."""
+    text: str
+    """For verifiers and people; never tokenised again."""
+    finished: bool
+    loss_mask: Mask
+    """True where the policy chose the token."""
+
+
+COLUMNS = {
+    "iteration": pa.int32(),
+    "group": pa.int32(),
+    "sample": pa.int32(),
+    "problem_id": pa.string(),
+    "prompt_ids": pa.list_(pa.int32()),
+    "token_ids": pa.list_(pa.int32()),
+    "logprobs": pa.list_(pa.float32()),
+    "text": pa.string(),
+    "finished": pa.bool_(),
+    "loss_mask": pa.list_(pa.bool_()),
+    "length": pa.int32(),  # of the policy's own tokens, for stages that need no more of them
+    "turns": pa.int32(),
+    "stop_reason": pa.string(),
+}
+ROW_GROUP = 256
+"""Samples. Parquet's writer holds several copies of a row group."""
+
+
+class Batch:
+    """`batch[name]` is a column. Stored draws are read a column at a time, and each only once."""
+
+    def __init__(self, *draws: Path | pa.Table) -> None:
+        self._draws = draws
+        self._columns: dict[str, list[Any]] = {}
+
+    @classmethod
+    def of(cls, rollouts: Sequence[Rollout]) -> "Batch":
+        columns = {name: [getattr(row, name) for row in rollouts] for name in Rollout._fields}
+        columns |= _single_turn(columns["loss_mask"], columns["finished"])
+        return cls(pa.table({name: _array(columns[name], kind) for name, kind in COLUMNS.items()}))
+
+    def __getitem__(self, name: str) -> list[Any]:
+        if name not in self._columns:
+            self._columns[name] = [value for draw in self._draws for value in _read(draw, name)]
+        return self._columns[name]
+
+    def __len__(self) -> int:
+        return len(self["group"])
+
+    def __iter__(self) -> Iterator[Rollout]:
+        return map(Rollout, *(self[name] for name in Rollout._fields))
+
+    def __reduce__(self) -> tuple[type["Batch"], tuple[Path | pa.Table, ...]]:
+        """Another process gets the paths, and reads for itself."""
+        return Batch, self._draws
+
+    def write(self, path: Path, fingerprint: str, **facts: Any) -> None:
+        (table,) = self._draws
+        write_table(path, table, fingerprint, ROW_GROUP, **facts)
+
+
+def _single_turn(masks: Sequence[Mask], finished: Sequence[bool]) -> dict[str, list[Any]]:
+    """The columns that format 1 lacks."""
+    return {
+        "loss_mask": list(masks),
+        "length": [int(np.count_nonzero(mask)) for mask in masks],
+        "turns": [1] * len(masks),
+        "stop_reason": ["stop_token" if each else "max_tokens" for each in finished],
+    }
+
+
+def _array(values: list[Any], kind: pa.DataType) -> pa.Array:
+    if not (values and pa.types.is_list(kind)):
+        return pa.array(values, kind)
+    offsets = np.cumsum([0, *map(len, values)])
+    flat = pa.array(np.concatenate(values), kind.value_type)
+    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), flat)
+
+
+def _read(draw: Path | pa.Table, name: str) -> list[Any]:
+    table = read_table(draw, [name])[0] if isinstance(draw, Path) else draw
+    if name not in table.column_names:
+        masks = [np.ones(len(tokens), bool) for tokens in _read(draw, "token_ids")]
+        return _single_turn(masks, _read(draw, "finished"))[name]
+    if not pa.types.is_list(COLUMNS[name]):
+        return list(table[name].to_pylist())
+    rows = []
+    for chunk in table[name].chunks:
+        values = chunk.values.to_numpy(zero_copy_only=False)
+        rows += [values[start:stop] for start, stop in pairwise(chunk.offsets.to_pylist())]
+    return rows
