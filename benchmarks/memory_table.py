@@ -12,7 +12,7 @@ SHAPES = {  # width, MLP width, layers, query heads, tied head
     "8B": (4096, 12288, 36, 32, False),
 }
 KEY_HEADS, HEAD_SIZE, TOKENS = 8, 128, 8192
-METHODS = {"whole": Params(), "LoRA 16": Params.model_validate({"model": {"lora": {"rank": 16}}})}
+METHODS = {"full": Params(), "LoRA 16": Params.model_validate({"model": {"lora": {"rank": 16}}})}
 
 
 def config(width: int, mlp: int, layers: int, heads: int, tied: bool) -> Qwen3Config:
