@@ -15,18 +15,18 @@ import numpy as np
 from rlvr.stages.advantage.bias import Floats
 
 SMALLEST_GROUP = 4
-"""Two pairs that share no response."""
+"""m0 needs two pairs that share no response."""
 
 
 @dataclass(frozen=True)
 class Moments:
-    """All that is kept of a group. m2, m1 and m0 are over pairs that share 2, 1 and 0 responses."""
+    """One group's mean inner products of two h_ij that share 2, 1 and 0 responses."""
 
     m2: float = 0.0
     m1: float = 0.0
     m0: float = 0.0
     gradient: Floats | None = None
-    """None where the rewards are all equal, so that every h_ij is 0."""
+    """The prompt's gradient. None where the rewards are all equal, so that every h_ij is 0."""
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,14 @@ class Estimate:
     constants: Floats
     """c1, c2 and c3."""
     covariance: Floats
-    """Of those three, by the jackknife over prompts."""
+    """Their 3 x 3 covariance matrix, by the jackknife over prompts."""
     groups: int
     mixed: int
-    """The groups whose rewards are not all equal."""
+    """The number of groups whose rewards are not all equal."""
+
+    def standard_error(self, weights: Floats) -> Floats:
+        """The standard error of `constants @ weights`, where `weights` is [3, n]."""
+        return np.asarray(np.sqrt((self.covariance @ weights * weights).sum(0).clip(min=0)))
 
 
 def group_moments(scores: Floats, rewards: Floats) -> Moments:
@@ -46,18 +50,19 @@ def group_moments(scores: Floats, rewards: Floats) -> Moments:
     scores, rewards = scores - scores.mean(0), rewards - rewards.mean()
     gram = scores @ scores.T
     distances = gram.diagonal()[:, None] + gram.diagonal() - 2 * gram
-    both = float((distances * np.subtract.outer(rewards, rewards) ** 2).sum()) / 4
+    share_two = float((distances * np.subtract.outer(rewards, rewards) ** 2).sum()) / 4
     # The sum over j of h_ij is rows[i] @ scores, since both factors are centred.
     rows = (size * np.diag(rewards) + rewards) / 2
-    one = float((rows @ gram * rows).sum()) - both
+    share_one = float((rows @ gram * rows).sum()) - share_two
     total = rows.sum(0)
-    none = float(total @ gram @ total) - 4 * one - 2 * both
+    share_none = float(total @ gram @ total) - 4 * share_one - 2 * share_two
     pairs = perm(size, 2)
-    return Moments(both / pairs, one / perm(size, 3), none / perm(size, 4), total @ scores / pairs)
+    m2, m1, m0 = share_two / pairs, share_one / perm(size, 3), share_none / perm(size, 4)
+    return Moments(m2, m1, m0, total @ scores / pairs)
 
 
 def estimate_constants(groups: Sequence[Moments]) -> Estimate:
-    """From three groups or more, of prompts drawn independently."""
+    """Needs three or more groups, whose prompts were drawn independently."""
     count = len(groups)
     within = np.array([[group.m2, group.m1, group.m0] for group in groups])
     gradients = [group.gradient for group in groups]
@@ -65,10 +70,10 @@ def estimate_constants(groups: Sequence[Moments]) -> Estimate:
     across = np.array([0.0 if each is None else each @ (total - each) for each in gradients])
     constants = _constants(within.mean(0), across.sum() / perm(count, 2))
     # Not a bootstrap: that would take two copies of one group for two different prompts.
-    without_each = _constants(
+    jackknife = _constants(
         (within.sum(0) - within).T / (count - 1), (across.sum() - 2 * across) / perm(count - 1, 2)
     )
-    covariance = (count - 1) * np.cov(without_each, bias=True)
+    covariance = (count - 1) * np.cov(jackknife, bias=True)
     return Estimate(constants, covariance, count, sum(each is not None for each in gradients))
 
 

@@ -1,4 +1,4 @@
-"""The advice as a page that needs nothing beside it."""
+"""The advice as a self-contained HTML page."""
 
 import math
 from pathlib import Path
@@ -34,16 +34,16 @@ def advice_page(advice: Advice, params: Params) -> str:
 def _error_chart(
     advice: Advice, choice: Choice, cost: Cost, unit: str, rollout: RolloutParams
 ) -> Markup:
-    """At the budget of one iteration as params.yaml has it."""
+    """The predicted error by group size, for the budget of one iteration in params.yaml."""
     budget = rollout.prompts * (cost.prompt + rollout.group_size * cost.response)
     last = max(32, 2 * rollout.group_size, 3 * (choice.best or 0))
     sizes = np.arange(2, last + 1, math.ceil(last / 200), dtype=np.float64)
     prompts = budget / cost.of_group(sizes)
     constants = advice.estimate.constants.clip(min=0)
-    # The error is linear in the constants, so each one's weight carries its variance over.
+    # The error is linear in the constants, so the same weights give its standard error.
     weights = np.array([predicted_error(one, prompts, sizes) for one in np.eye(3)])
     error, oracle = constants @ weights, constants[:2] @ weights[:2]
-    spread = np.sqrt((advice.estimate.covariance @ weights * weights).sum(0).clip(min=0))
+    spread = advice.estimate.standard_error(weights)
     band = (error - spread).clip(min=0).tolist(), (error + spread).tolist()
     note = "The oracle knows each prompt's mean reward. The band is one standard error."
     if advice.estimate.constants.min() < 0:
@@ -68,6 +68,6 @@ def _bias_chart(advice: Advice) -> Markup:
             Series("measured", [p.pass_rate for p in points], [p.measured for p in points]),
         ],
         x_label="pass rate",
-        note="Measured: the mean of the mixed groups drawn from a prompt's responses, less the "
+        note="Measured: the mean of the mixed groups drawn from a prompt's responses, minus the "
         "mean of its other responses. Above 0, advantages are too low.",
     )

@@ -1,4 +1,4 @@
-"""Advice as sentences and as named numbers."""
+"""Advice as sentences for the terminal and the page, and as metrics for advice.json and MLflow."""
 
 import math
 
@@ -8,7 +8,7 @@ from rlvr.stages.advise.best_size import CONFIDENCE, Choice
 from rlvr.stages.advise.stage import Advice
 from rlvr.stages.params.settings import Params
 
-CONSTANTS = {
+NOISE_SOURCES = {
     "c1": "between prompts",
     "c2": "between responses, even with a perfect critic",
     "c3": "from having no critic",
@@ -31,7 +31,7 @@ def sentences(advice: Advice, params: Params) -> list[str]:
         *(
             f"{name} = {found[name]:.4g} (standard error {found[f'{name}_error']:.4g}): "
             f"noise {source}"
-            for name, source in CONSTANTS.items()
+            for name, source in NOISE_SOURCES.items()
         ),
         f"best group size per sample: {_verdict(advice.per_sample)}",
         f"best group size per token, with prompts of {lengths.prompt:.0f} tokens and responses of "
@@ -42,7 +42,7 @@ def sentences(advice: Advice, params: Params) -> list[str]:
 
 
 def figures(advice: Advice) -> dict[str, float]:
-    """What the data leave open, such as a best size or an upper end, is left out."""
+    """The advice as metrics. Undetermined values, such as an open upper end, are left out."""
     estimate = advice.estimate
     found: dict[str, float] = {
         "accuracy": advice.accuracy,
@@ -51,7 +51,7 @@ def figures(advice: Advice) -> dict[str, float]:
         "prompt_tokens": advice.lengths.prompt,
         "response_tokens": advice.lengths.response,
     }
-    for index, name in enumerate(CONSTANTS):
+    for index, name in enumerate(NOISE_SOURCES):
         found[name] = float(estimate.constants[index])
         found[f"{name}_error"] = math.sqrt(estimate.covariance[index, index])
     for name, choice in {"per_sample": advice.per_sample, "per_token": advice.per_token}.items():
@@ -62,15 +62,14 @@ def figures(advice: Advice) -> dict[str, float]:
 
 
 def _verdict(choice: Choice) -> str:
-    reach = f"to {choice.high:.1f}" if choice.high else "or more"
-    interval = f"({CONFIDENCE:.0%} interval {choice.low:.1f} {reach})"
+    upper = f"to {choice.high:.1f}" if choice.high else "or more"
+    interval = f"({CONFIDENCE:.0%} interval {choice.low:.1f} {upper})"
     if choice.best:
         return f"{choice.best} {interval}"
+    needed = f"--prompts {choice.prompts_needed}"
     if choice.needs_at_least:
-        return (
-            f"the data cannot tell {interval}; it takes --prompts {choice.prompts_needed} or more"
-        )
-    return f"the data cannot tell {interval}; about --prompts {choice.prompts_needed} would"
+        return f"the data cannot tell {interval}; it takes {needed} or more"
+    return f"the data cannot tell {interval}; about {needed} would settle it"
 
 
 def _bias(advice: Advice) -> list[str]:
@@ -95,6 +94,7 @@ def _bias(advice: Advice) -> list[str]:
 
 
 def _caveat(params: Params) -> str:
+    """Names the settings under which the error formula is only approximate."""
     method = params.method
     departures = {
         "std scaling": method.scaling == "std" and not params.advantage.function,
@@ -103,6 +103,6 @@ def _caveat(params: Params) -> str:
         "dynamic sampling": method.dynamic_sampling,
         "a normaliser that depends on length": method.normaliser in ("response_mean", "tokens"),
     }
-    if present := [name for name, applies in departures.items() if applies]:
-        return f" The law is exact for rloo, and a guide with {', '.join(present)}."
+    if in_use := [name for name, applies in departures.items() if applies]:
+        return f" The law is exact for rloo, and a guide with {', '.join(in_use)}."
     return ""

@@ -13,6 +13,7 @@ class Outcome:
     variant: str
     seed: int
     experiment: str
+    """The name of its DVC experiment."""
     base: Scores
     trained: Scores
     curve: list[float]
@@ -24,6 +25,7 @@ class Comparison:
     title: str
     variants: list[str]
     contrasts: dict[str, list[str]]
+    """Each setting in which the variants differ -> its value in each variant."""
     outcomes: list[Outcome]
     missing: list[str]
     """The runs that failed or were not reached."""

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from rlvr.stages.compare.interval import margin
 
 ERROR_RATE = 0.05
-"""How often a whole comparison may claim any difference where there is none."""
+"""Family-wise: how often a comparison may claim any difference where there is none."""
 
 Scores = Mapping[str, Mapping[str, float]]
-"""One policy's mean correctness, by eval set and problem id."""
+"""One policy's accuracy, by eval set and problem id."""
 BySeed = Mapping[int, Scores]
 
 
@@ -39,18 +39,20 @@ class Difference:
 
 
 def differences(results: Mapping[str, BySeed]) -> list[Difference]:
-    """The first variant is the reference. The intervals hold all at once (Bonferroni)."""
+    """The first variant is the reference. The intervals are simultaneous (Bonferroni)."""
     reference, *others = results
     paired = {
         (name, variant): pairs
         for name in eval_sets(results)
         for variant in others
-        if (pairs := _pairs(results[variant], results[reference], name))
+        if (pairs := _paired_differences(results[variant], results[reference], name))
     }
     found = []
     for (name, variant), (seeds, values) in paired.items():
-        mean, half = float(values.mean()), margin(values, ERROR_RATE / len(paired))
-        interval = None if half is None else (max(mean - half, -1.0), min(mean + half, 1.0))
+        mean, half_width = float(values.mean()), margin(values, ERROR_RATE / len(paired))
+        interval = None
+        if half_width is not None:
+            interval = max(mean - half_width, -1.0), min(mean + half_width, 1.0)
         by_seed = dict(zip(seeds, values.mean(axis=1).tolist(), strict=True))
         found.append(Difference(name, variant, reference, by_seed, values.shape[1], mean, interval))
     return found
@@ -69,7 +71,7 @@ def accuracies(by_seed: BySeed, eval_set: str) -> dict[int, float]:
     }
 
 
-def _pairs(
+def _paired_differences(
     variant: BySeed, reference: BySeed, name: str
 ) -> tuple[list[int], NDArray[np.float64]] | None:
     """The shared seeds, and the differences by seed and shared problem."""

@@ -1,4 +1,4 @@
-"""A comparison's files: a page, its main plot by itself, and its figures as JSON."""
+"""A comparison's files: an HTML page, its main plot as an SVG file, and its results as JSON."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -30,24 +30,19 @@ def write_comparison(comparison: Comparison, out: Path) -> None:
     )
     with replacing(out) as folder:
         write_text(folder / "index.html", page)
-        write_json(folder / "results.json", _figures(comparison))
+        write_json(folder / "results.json", _results_json(comparison))
         if plot:
-            write_text(folder / "differences.svg", _by_itself(plot))
+            write_text(folder / "differences.svg", _standalone_svg(plot))
 
 
 def _differences_chart(comparison: Comparison) -> Markup:
-    several = len(eval_sets(comparison.trained)) > 1
-    rows = [
-        Interval(
-            each.variant + f" on {each.eval_set}" * several,
-            each.mean,
-            low,
-            high,
-            colour=comparison.variants.index(each.variant),
-        )
-        for each in comparison.differences
-        for low, high in [each.interval or (None, None)]
-    ]
+    several_sets = len(eval_sets(comparison.trained)) > 1
+    rows = []
+    for each in comparison.differences:
+        label = f"{each.variant} on {each.eval_set}" if several_sets else each.variant
+        low, high = each.interval or (None, None)
+        colour = comparison.variants.index(each.variant)
+        rows.append(Interval(label, each.mean, low, high, colour))
     return interval_chart(
         f"Accuracy minus that of {comparison.variants[0]}",
         rows,
@@ -68,7 +63,7 @@ def _curves_chart(comparison: Comparison) -> Markup:
     return line_chart("Accuracy on the training problems", series, note=note)
 
 
-def _by_itself(chart: Markup) -> str:
+def _standalone_svg(chart: Markup) -> str:
     """The chart's SVG element, carrying the styles that it would take from the page."""
     text = str(chart)
     opening, _, rest = text[text.index("<svg") : text.rindex("</svg>")].partition(">")
@@ -77,7 +72,7 @@ def _by_itself(chart: Markup) -> str:
     return f"{opening}><style>{escape(styles)}</style>{rest}</svg>\n"
 
 
-def _figures(comparison: Comparison) -> dict[str, Any]:
+def _results_json(comparison: Comparison) -> dict[str, Any]:
     return {
         "variants": comparison.variants,
         "contrasts": comparison.contrasts,

@@ -21,7 +21,7 @@ def contrast_table(variants: Sequence[str], contrasts: Mapping[str, Sequence[str
 
 
 def result_tables(comparison: Comparison) -> list[Table]:
-    """One for each eval set."""
+    """One table for each eval set."""
     return [_result_table(comparison, name) for name in eval_sets(comparison.trained)]
 
 
@@ -33,13 +33,13 @@ def as_text(table: Table) -> str:
 
 
 def as_markdown(table: Table) -> str:
-    header, *rows = ([_inert(cell) for cell in line] for line in [table.header, *table.rows])
+    header, *rows = (list(map(_escape_markdown, line)) for line in [table.header, *table.rows])
     lines = (f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *rows])
-    return "\n".join([_inert(table.caption), "", *lines])
+    return "\n".join([_escape_markdown(table.caption), "", *lines])
 
 
-def _inert(text: str) -> str:
-    """As character references, which no dialect of Markdown takes for markup."""
+def _escape_markdown(text: str) -> str:
+    """Write markup characters as HTML character references, which work in every dialect."""
     return re.sub(r"[\\`*_\[\]<>|&#!~$@:\r\n]", lambda found: f"&#{ord(found[0])};", text)
 
 
@@ -52,19 +52,20 @@ def _result_table(comparison: Comparison, eval_set: str) -> Table:
         means = [f"{fmean(each):.3f}" if each else "-" for each in (before, after)]
         by_seed = " ".join(f"{value:.3f}" for value in after) or "-"
         if variant in found:
-            versus = _versus(found[variant])
+            versus = _difference_cells(found[variant])
         else:
             versus = ["-", "-", "reference" if variant == comparison.variants[0] else "unpaired"]
         rows.append([variant, *means, by_seed, *versus])
     problems = max(len(each.trained.get(eval_set, ())) for each in comparison.outcomes)
     count = len(comparison.differences)
     caption = f"Accuracy on {eval_set}, {problems} problems"
-    caption += f"; intervals corrected for {count} comparisons" * (count > 1)
+    if count > 1:
+        caption += f"; intervals corrected for {count} comparisons"
     interval = f"{1 - ERROR_RATE:.0%} interval"
     header = ["variant", "base", "trained", "by seed", "difference", interval, "verdict"]
     return Table(caption, header, rows)
 
 
-def _versus(difference: Difference) -> list[str]:
+def _difference_cells(difference: Difference) -> list[str]:
     interval = " to ".join(f"{end:+.3f}" for end in difference.interval or ()) or "-"
     return [f"{difference.mean:+.3f}", interval, difference.verdict]

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-LEVEL = 0.95
+CONFIDENCE = 0.95
 RESAMPLES = 10_000
 PRIOR = 0.5
-"""The weight of an imagined problem at each end of the range."""
+"""The prior's pseudo-count, in problems, at each end of the range."""
 
 
 class Estimate(NamedTuple):
@@ -22,27 +22,30 @@ class Estimate(NamedTuple):
 def estimate(values: Sequence[float], lowest: float = 0.0) -> Estimate:
     """The mean of one value per problem, each in [lowest, 1], with a 95% interval.
 
-    Problems are resampled, by the Bayesian bootstrap. Half a problem at each end keeps the
-    interval open when all agree, as with 0 of 30, where the plain bootstrap claims certainty.
+    Problems are resampled, by the Bayesian bootstrap. The prior gives the interval a width when
+    all values are equal, as with 0 of 30, where the plain bootstrap claims certainty.
     For values of 0 and 1 this is the Jeffreys interval.
     """
     distinct, counts = np.unique(values, return_counts=True)
     points = np.append(distinct, [lowest, 1.0])
     weights = np.random.default_rng(0).dirichlet(np.append(counts, [PRIOR, PRIOR]), RESAMPLES)
-    low, high = np.quantile((weights * points).sum(axis=1), [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+    low, high = np.quantile(
+        (weights * points).sum(axis=1), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]
+    )
     mean = fmean(values)
     return Estimate(mean, min(mean, round(float(low), 4)), max(mean, round(float(high), 4)))
 
 
 def pass_at(k: int, correct: int, samples: int) -> float:
-    """The chance that k of the samples, drawn without replacement, hold a right one."""
+    """pass@k: the chance that k samples, drawn without replacement, include a correct one."""
     return 1 - comb(samples - correct, k) / comb(samples, k)
 
 
 def majority(right: int, wrong: Sequence[int]) -> float:
-    """The chance that a vote picks the right answer. `wrong` has each wrong answer's votes.
+    """maj@n: the chance that a majority vote picks the right answer.
 
-    A tie is broken at random, so that the order of the samples does not matter.
+    `right` is that answer's votes, and `wrong` has each wrong answer's. A tie is broken at random,
+    so that the order of the samples does not matter.
     """
     if not right or right < max(wrong, default=0):
         return 0.0

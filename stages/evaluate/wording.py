@@ -4,21 +4,23 @@ from rlvr.stages.evaluate.estimates import Estimate
 from rlvr.stages.evaluate.results import SetResult
 
 OFTEN_TRUNCATED = 0.25
+"""Warn when at least this share of responses is truncated."""
 
 
-def with_interval(each: Estimate, sign: str = "") -> str:
-    return f"{each.value:{sign}.3f} ({each.low:{sign}.3f} to {each.high:{sign}.3f})"
+def with_interval(estimate: Estimate, sign: str = "") -> str:
+    """Such as "0.470 (0.413 to 0.527)". With `sign="+"`, positive numbers show their sign."""
+    return f"{estimate.value:{sign}.3f} ({estimate.low:{sign}.3f} to {estimate.high:{sign}.3f})"
 
 
 def result_line(result: SetResult) -> str:
-    further = [
+    pass_and_majority = [
         f"{name} {each.value:.3f}"
         for name, each in result.estimates().items()
         if name.endswith(f"@{result.samples}")
     ]
     figures = [
         f"accuracy {with_interval(result.accuracy)}",
-        *further,
+        *pass_and_majority,
         f"{result.coverage} problems",
         f"{result.truncated:.0%} truncated at {result.max_tokens:,} tokens",
     ]
@@ -38,7 +40,7 @@ def no_verdict_warning(name: str, result: SetResult) -> str | None:
         return None
     return (
         f"{result.no_verdict:,} of {result.problems * result.samples:,} samples of {name} have no "
-        "verdict, because the verifier broke. They count as wrong; their status says what happened."
+        "verdict, because the verifier failed. They count as wrong; their status says why."
     )
 
 

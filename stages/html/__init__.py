@@ -1,1 +1,1 @@
-"""What all pages share: the frame, the style sheet and charts."""
+"""What all HTML pages share: the base template, the style sheet and charts."""

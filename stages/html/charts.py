@@ -13,8 +13,9 @@ from rlvr.stages.html.page import environment
 WIDTH, HEIGHT = 360, 200
 LEFT, RIGHT, TOP, BOTTOM = 48, 346, 8, 164
 """The plot's edges, in the units of the view box."""
-MOST_DOTS = 40
-WIDE, LABELS, ROW = 720, 230, 26
+MAX_DOTS = 40
+"""A series with more points is drawn as a line only."""
+INTERVALS_WIDTH, LABEL_WIDTH, ROW_HEIGHT = 720, 230, 26
 """For interval charts: the whole width, the part that labels take, and a row's height."""
 
 
@@ -27,7 +28,7 @@ class Series(NamedTuple):
 
 
 class Interval(NamedTuple):
-    """With no `low` and `high` it is a point."""
+    """One row of an interval chart. With no `low` and `high` it is a point."""
 
     label: str
     value: float
@@ -59,13 +60,13 @@ def line_chart(
     y_includes: Sequence[float] = (0,),
     note: str = "",
 ) -> Markup:
-    """A line per series, in a band where it has `low` and `high`. Empty series are left out."""
+    """A line per series, with a band if it has `low` and `high`. Empty series are left out."""
     series = [each for each in series if len(each.x)]
     if not series:
         return Markup()
     xs = [value for each in series for value in each.x]
     ys = [value for each in series for value in (*each.y, *each.low, *each.high)]
-    x = _axis(xs, LEFT, RIGHT, tight=True, whole=all(isinstance(value, int) for value in xs))
+    x = _axis(xs, LEFT, RIGHT, tight=True, integers=all(isinstance(value, int) for value in xs))
     y = _axis([*ys, *y_includes], BOTTOM, TOP)
     lines = [
         {
@@ -74,7 +75,7 @@ def line_chart(
             "band": _points(x, y, [*each.x, *each.x[::-1]], [*each.low, *each.high[::-1]])
             if len(each.low)
             else "",
-            "dots": list(zip(each.x, each.y, strict=True)) if len(each.x) <= MOST_DOTS else [],
+            "dots": list(zip(each.x, each.y, strict=True)) if len(each.x) <= MAX_DOTS else [],
         }
         for each in series
     ]
@@ -97,15 +98,15 @@ def bar_chart(
     width = 0.8 * slot / len(series)
     bars = [
         {
-            "x": round(LEFT + (place + 0.1) * slot + colour * width, 1),
+            "x": round(LEFT + (index + 0.1) * slot + colour * width, 1),
             "value": value,
             "colour": colour,
-            "name": f"{name}, {labels[place]}",
+            "name": f"{name}, {labels[index]}",
         }
         for colour, (name, values) in enumerate(series.items())
-        for place, value in enumerate(values)
+        for index, value in enumerate(values)
     ]
-    marks = [(round(LEFT + (place + 0.5) * slot, 1), label) for place, label in enumerate(labels)]
+    marks = [(round(LEFT + (index + 0.5) * slot, 1), label) for index, label in enumerate(labels)]
     return _draw(
         "bars",
         title=title,
@@ -127,28 +128,33 @@ def interval_chart(
     x_includes: Sequence[float] = (),
     note: str = "",
 ) -> Markup:
-    """A row per estimate. `reference` draws a vertical line, as at a difference of 0."""
+    """A row per estimate. `reference` draws a vertical line, such as at a difference of 0."""
     if not rows:
         return Markup()
     values = [value for row in rows for value in (row.value, row.low, row.high)]
     shown = [value for value in (*values, reference, *x_includes) if value is not None]
-    x = _axis(shown, LABELS, WIDE - 20)
+    x = _axis(shown, LABEL_WIDTH, INTERVALS_WIDTH - 20)
     return _draw("intervals", title=title, note=note, x=x, rows=rows, reference=reference)
 
 
 def _axis(
-    values: Sequence[float], start: float, end: float, *, tight: bool = False, whole: bool = False
+    values: Sequence[float],
+    start: float,
+    end: float,
+    *,
+    tight: bool = False,
+    integers: bool = False,
 ) -> Axis:
     """Ticks at round numbers. Unless `tight`, the axis ends on ticks."""
     low, high = min(values), max(values)
     if math.isclose(low, high, abs_tol=1e-12):
         low, high = (low - 1, high + 1) if low and tight else (low, low + max(1, abs(low)))
-    rough = (high - low) / 5
-    unit = 10.0 ** math.floor(math.log10(rough))
-    step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough * 0.999)
-    step = max(step, 1) if whole else step
-    ends = range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)
-    ticks = [index * step for index in ends]
+    rough_step = (high - low) / 5
+    unit = 10.0 ** math.floor(math.log10(rough_step))
+    step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough_step * 0.999)
+    step = max(step, 1) if integers else step
+    multiples = range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)
+    ticks = [index * step for index in multiples]
     if tight:
         return Axis(low, high, start, end, [tick for tick in ticks if low <= tick <= high + 1e-9])
     return Axis(ticks[0], ticks[-1], start, end, ticks)
@@ -165,5 +171,5 @@ def _draw(macro: str, **values: Any) -> Markup:
 @cache
 def _macros() -> object:
     sizes = {"width": WIDTH, "height": HEIGHT, "left": LEFT, "right": RIGHT, "bottom": BOTTOM}
-    box = sizes | {"wide": WIDE, "labels": LABELS, "row": ROW}
+    box = sizes | {"wide": INTERVALS_WIDTH, "labels": LABEL_WIDTH, "row": ROW_HEIGHT}
     return environment().get_template("charts.html", globals={"box": box}).module

@@ -27,7 +27,7 @@ def render_page(template: Path, **values: Any) -> str:
 
 
 def _encodable(value: object) -> object:
-    """JSON data may hold half a character, which no UTF-8 file can."""
+    """Replace lone surrogates: JSON data may hold them, but UTF-8 cannot encode them."""
     if isinstance(value, str) and not isinstance(value, Markup):
         return value.encode(errors="replace").decode()
     return value

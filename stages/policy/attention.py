@@ -1,4 +1,4 @@
-"""Attention over a pack, plugged into transformers models in place of their own.
+"""Attention over a packed micro-batch, registered with transformers' `AttentionInterface`.
 
 Queries, keys and values are [1, heads, nodes, head size]; results are [1, nodes, heads, head size].
 """
@@ -16,7 +16,7 @@ from rlvr.stages.policy.packing import Pack
 
 NAME = "rlvr"
 Attend = Callable[[torch.nn.Module, Tensor, Tensor, Tensor, float | None], Tensor]
-"""(the layer, query, key, value, scale) -> result"""
+"""(layer, query, key, value, scale) -> result"""
 
 
 def _dispatch(
@@ -41,14 +41,14 @@ AttentionInterface.register(NAME, _dispatch)
 def attention_for(pack: Pack, device: torch.device, dtype: torch.dtype) -> Attend:
     if pack.shape == "tree" and (blocks := blocks_of(pack, device, dtype)):
         return blocks.attend
-    # In another type than the arithmetic's, each layer would convert the mask and keep its copy.
+    # Cast the mask to the compute dtype once, or each layer would cast it and keep its own copy.
     mask = tree_mask(pack, device).to(dtype) if pack.shape == "tree" else None
     lengths = [len(path) for path in pack.paths]
 
     def attend(
         layer: torch.nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float | None
     ) -> Tensor:
-        # The fused kernels that take a mask or fp32 do not all take grouped heads.
+        # Not all fused kernels that accept a mask or fp32 support grouped-query attention.
         repeats = query.shape[1] // key.shape[1]
         key, value = key.repeat_interleave(repeats, 1), value.repeat_interleave(repeats, 1)
         if mask is not None:

@@ -1,6 +1,8 @@
-"""Attention over a large tree, in blocks: a run of nodes meets only the path that leads to it.
+"""Block-sparse attention over a large prefix tree.
 
-A mask over the whole tree would have the kernel visit every pair of nodes, most of them strangers.
+A block is a run of consecutive nodes on one root-to-leaf path, and its keys are only that path's
+nodes, up to the block's end. One mask over the whole tree would make the kernel score every pair
+of nodes, although most pairs are on different branches and are masked out.
 """
 
 from dataclasses import dataclass
@@ -13,28 +15,29 @@ from rlvr.stages.policy.packing import Pack
 
 BLOCK_NODES = 128
 SMALL_TREE = 256
-"""Up to this many nodes, the whole mask costs little beside the rest of the model."""
+"""Up to this many nodes, one dense mask costs little compared with the rest of the model."""
 GATHERING_COST = 2
-"""Blocks copy their keys, so they must visit this many times fewer pairs than the whole mask."""
+"""Blocks copy their keys, so they are used only if they score this many times fewer pairs."""
 
 
 @dataclass(frozen=True)
 class Blocks:
     queries: Tensor
-    """[blocks, longest run] of nodes."""
+    """[blocks, longest run]: the node index of each query."""
     keys: Tensor
-    """[blocks, longest path] of nodes."""
+    """[blocks, longest path]: the node index of each key."""
     mask: Tensor
-    """[blocks, 1, longest run, longest path]"""
+    """[blocks, 1, longest run, longest path]: additive, 0 where the key is visible, else -inf."""
     places: Tensor
-    """Where each node is among the flattened queries."""
+    """[nodes]: each node's index in the flattened `queries`."""
 
     def attend(
         self, layer: torch.nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float | None
     ) -> Tensor:
         queries = _gather(query, self.queries)
         keys, values = _gather(key, self.keys), _gather(value, self.keys)
-        # Query heads that share a key head pose as further queries, so no key is repeated.
+        # Grouped-query attention: the query heads of one key head are stacked along the sequence
+        # dimension, so keys and values need not be repeated.
         grouped = queries.reshape(*keys.shape[:2], -1, queries.shape[3])
         mask = self.mask.repeat(1, 1, query.shape[1] // key.shape[1], 1)
         result = scaled_dot_product_attention(grouped, keys, values, mask, scale=scale)
@@ -43,7 +46,7 @@ class Blocks:
 
 
 def blocks_of(tree: Pack, device: torch.device, dtype: torch.dtype) -> Blocks | None:
-    """None where one mask over the whole tree is cheaper."""
+    """Cut a tree into blocks, or return None where one dense mask is cheaper."""
     runs = _runs(tree)
     width, depth = max(len(run) for _, run in runs), max(run.stop for _, run in runs)
     nodes = len(tree.tokens)
@@ -62,7 +65,7 @@ def blocks_of(tree: Pack, device: torch.device, dtype: torch.dtype) -> Blocks | 
 
 
 def _runs(tree: Pack) -> list[tuple[list[int], range]]:
-    """Every node once, in order: a path, and positions on it that no earlier path reached."""
+    """Each block as (a path, a range of positions on it). They cover every node once, in order."""
     runs, seen = [], 0
     for path in tree.paths:
         new = max(0, path[-1] + 1 - seen)

@@ -13,14 +13,16 @@ from rlvr.stages.report.groups import GroupFacts
 
 
 class Band(NamedTuple):
-    """The groups of one range of pass rates. A mean of nothing is None."""
+    """The groups in one range of pass rates. A mean is None where it has no values."""
 
     name: str
     groups: int
     share: float
     bias: float | None
     raised: float | None
+    """HA-DW's mean weight on the samples whose advantage is positive."""
     lowered: float | None
+    """The same where it is negative."""
 
 
 def bands(groups: Sequence[GroupFacts], group_size: int) -> list[Band]:
@@ -42,11 +44,11 @@ def bands(groups: Sequence[GroupFacts], group_size: int) -> list[Band]:
 
 
 def bias_charts(groups: Sequence[GroupFacts], group_size: int, with_hadw: bool) -> list[Markup]:
-    charts = [_difficulty(groups, group_size), _theory(group_size)]
-    return [*charts, _weights(groups, group_size)] if with_hadw else charts
+    charts = [_difficulty_chart(groups, group_size), _theory_chart(group_size)]
+    return [*charts, _weights_chart(groups, group_size)] if with_hadw else charts
 
 
-def _difficulty(groups: Sequence[GroupFacts], size: int) -> Markup:
+def _difficulty_chart(groups: Sequence[GroupFacts], size: int) -> Markup:
     middle = (groups[-1].iteration + 1) // 2
     halves: dict[str, Counter[int]] = defaultdict(Counter)
     for group in groups:
@@ -65,23 +67,23 @@ def _difficulty(groups: Sequence[GroupFacts], size: int) -> Markup:
     )
 
 
-def _theory(size: int) -> Markup:
+def _theory_chart(size: int) -> Markup:
     rates = [step / 100 for step in range(101)]
     return line_chart(
         f"Bias of the baseline at G = {size}",
         [Series("bias", rates, [baseline_bias(rate, size) for rate in rates])],
         x_label="a prompt's true pass rate",
-        note="From theory: a mixed group's expected mean, less the true pass rate.",
+        note="From theory: a mixed group's expected mean, minus the true pass rate.",
     )
 
 
-def _weights(groups: Sequence[GroupFacts], size: int) -> Markup:
+def _weights_chart(groups: Sequence[GroupFacts], size: int) -> Markup:
     def series(name: str, side: str) -> Series:
         weights: dict[int, list[float]] = defaultdict(list)
         for group in groups:
             weights[round((group.pass_rate or 0) * size)] += getattr(group, side)
-        rights = sorted(right for right in weights if weights[right])
-        return Series(name, rights, [fmean(weights[right]) for right in rights])
+        correct = sorted(count for count in weights if weights[count])
+        return Series(name, correct, [fmean(weights[count]) for count in correct])
 
     return line_chart(
         "HA-DW's weight",

@@ -13,16 +13,15 @@ CURVES = {
         "Shares of groups with a non-zero advantage, and of responses cut off.",
     ),
     "Response length": (["length"], "In tokens."),
-    "Entropy": (["entropy"], "In nats a token. Near 0, the policy has stopped exploring."),
+    "Entropy": (["entropy"], "In nats per token. Near 0, the policy has stopped exploring."),
     "Gradient norm": (["grad_norm"], "Before clipping."),
     "Clip share": (["clip_share"], "The share of tokens whose ratio was clipped."),
-    "KL divergence": (["kl"], "From the initial model, a token."),
+    "KL divergence": (["kl"], "From the initial model, per token."),
     "Mismatch": (["mismatch"], "Mean |sampler - trainer| log-prob."),
 }
-"""Title -> the summaries' figures that it shows, and a note. A chart of zeros is left out."""
-BEFORE, AFTER = 5, 0
-"""Their colours."""
-MOST_SLICES = 24
+"""Chart title -> the metrics that it shows, and a note. A chart of zeros is left out."""
+BEFORE_COLOUR, AFTER_COLOUR = 5, 0
+MAX_SLICES = 24
 
 
 def learning_curves(run: PublishedRun) -> list[Markup]:
@@ -45,7 +44,9 @@ def evaluation_charts(run: PublishedRun, name: str) -> list[Markup]:
 
 def _accuracy_curve(run: PublishedRun, name: str) -> Markup:
     points = [evaluation.sets[name].accuracy for evaluation in run.evaluations.values()]
-    note = "With its 95% interval." + " evaluate.every adds points between." * (len(points) == 2)
+    note = "With its 95% interval."
+    if len(points) == 2:
+        note += " evaluate.every adds points between."
     series = Series("accuracy", list(run.evaluations), *zip(*points, strict=True))
     return line_chart("Accuracy", [series], note=note)
 
@@ -53,10 +54,11 @@ def _accuracy_curve(run: PublishedRun, name: str) -> Markup:
 def _split_chart(column: str, before: SetResult, after: SetResult) -> Markup:
     pairs = list(zip(before.splits[column], after.splits[column], strict=True))
     rows = []
-    for old, new in pairs[:MOST_SLICES]:
-        rows.append(Interval(f"{old.value} ({old.problems:,}), before", *old.accuracy, BEFORE))
-        rows.append(Interval("after", *new.accuracy, AFTER))
+    for old, new in pairs[:MAX_SLICES]:
+        label = f"{old.value} ({old.problems:,}), before"
+        rows.append(Interval(label, *old.accuracy, BEFORE_COLOUR))
+        rows.append(Interval("after", *new.accuracy, AFTER_COLOUR))
     note = "In brackets, the number of problems."
-    if len(pairs) > MOST_SLICES:
-        note += f" The first {MOST_SLICES} of {len(pairs):,} values; results.json has all."
+    if len(pairs) > MAX_SLICES:
+        note += f" The first {MAX_SLICES} of {len(pairs):,} values; results.json has all."
     return interval_chart(f"Accuracy by {column}", rows, x_includes=(0, 1), note=note)

@@ -14,10 +14,13 @@ from rlvr.stages.evaluate.wording import (
 from rlvr.stages.report.published import PublishedRun
 from rlvr.stages.verify.verdict import FAULT
 
-LITTLE_SIGNAL = 0.25
-ENTROPY_LEFT = 0.2
-MISMATCH = {"float32": 0.005, "bfloat16": 0.05}
-"""Half of what stops a run by default."""
+LOW_SIGNAL = 0.25
+"""Warn when a smaller share of groups has signal, or this share of iterations has none."""
+LOW_ENTROPY = 0.2
+"""Warn when entropy falls below this fraction of the first iteration's."""
+MAX_MISMATCH = {"float32": 0.005, "bfloat16": 0.05}
+"""Warn when the sampler's and the trainer's log-probs disagree by more than this per token.
+It is half the default of train.max_mismatch, which stops the run."""
 
 
 class Finding(NamedTuple):
@@ -41,7 +44,7 @@ def findings(run: PublishedRun, statuses: Counter[str]) -> list[Finding]:
     return [Finding(topic, text) for topic, text in found if text]
 
 
-def _lately(run: PublishedRun, name: str) -> float | None:
+def _late_mean(run: PublishedRun, name: str) -> float | None:
     """The mean over the last quarter of the run: one iteration is too noisy."""
     values = [value for n, value in run.curve(name).items() if n > run.last * 3 // 4]
     return fmean(values) if values else None
@@ -57,11 +60,11 @@ def _regressions(run: PublishedRun) -> Iterator[str]:
 
 
 def _signal(run: PublishedRun) -> str | None:
-    signal, accuracy = _lately(run, "signal") or 0, _lately(run, "accuracy")
+    signal, accuracy = _late_mean(run, "signal") or 0, _late_mean(run, "accuracy")
     idle = sum(not share for share in run.curve("signal").values())
-    if signal >= LITTLE_SIGNAL and idle < LITTLE_SIGNAL * run.last:
+    if signal >= LOW_SIGNAL and idle < LOW_SIGNAL * run.last:
         return None
-    if signal >= LITTLE_SIGNAL:
+    if signal >= LOW_SIGNAL:
         cause = "Raise rollout.prompts or rollout.group_size."
     elif accuracy is None:
         cause = "Every sample was masked: see the verifier's statuses."
@@ -70,13 +73,13 @@ def _signal(run: PublishedRun) -> str | None:
     else:
         cause = "The problems are too easy by now: stop earlier, or take harder data."
     return (
-        f"A group whose rewards are all equal teaches nothing. {idle} of {run.last} iterations had "
-        f"only such groups, and towards the end {1 - signal:.0%} of groups were so. {cause}"
+        f"A group whose rewards are all equal has no signal. {idle} of {run.last} iterations "
+        f"had only such groups, and towards the end they were {1 - signal:.0%} of all. {cause}"
     )
 
 
 def _truncation(run: PublishedRun) -> str | None:
-    share = _lately(run, "truncated") or 0
+    share = _late_mean(run, "truncated") or 0
     if share < OFTEN_TRUNCATED:
         return None
     return (
@@ -86,12 +89,12 @@ def _truncation(run: PublishedRun) -> str | None:
 
 
 def _entropy(run: PublishedRun) -> str | None:
-    first, late = run.curve("entropy").get(1), _lately(run, "entropy")
-    if not first or late is None or late >= ENTROPY_LEFT * first:
+    first, late = run.curve("entropy").get(1), _late_mean(run, "entropy")
+    if not first or late is None or late >= LOW_ENTROPY * first:
         return None
     return (
-        f"Entropy fell from {first:.2f} to {late:.2f} nats a token, so the policy explores little. "
-        "If the task is not yet solved, lower update.learning_rate, or set update.kl."
+        f"Entropy fell from {first:.2f} to {late:.2f} nats per token, so the policy explores "
+        "little. If the task is not yet solved, lower update.learning_rate, or set update.kl."
     )
 
 
@@ -99,11 +102,11 @@ def _mismatch(run: PublishedRun) -> str | None:
     curve = run.curve("mismatch")
     precision = run.record.get("machine", {}).get("precision")
     worst = max(curve, key=curve.__getitem__, default=None)
-    if worst is None or curve[worst] <= MISMATCH.get(precision, max(MISMATCH.values())):
+    if worst is None or curve[worst] <= MAX_MISMATCH.get(precision, max(MAX_MISMATCH.values())):
         return None
     return (
-        f"In iteration {worst} the sampler's and the trainer's log-probs differed by "
-        f"{curve[worst]:.3g} a token, which biases the gradient. Set update.mismatch_weights, or "
+        f"In iteration {worst} the sampler's and the trainer's log-probs disagreed by "
+        f"{curve[worst]:.3g} per token, which biases the gradient. Set update.mismatch_weights, or "
         "try model.precision: fp32 or rollout.engine: torch."
     )
 
@@ -114,5 +117,5 @@ def _faults(statuses: Counter[str]) -> str | None:
         return None
     return (
         f"{faults:,} of {statuses.total():,} training responses were left out, because a verifier "
-        "or a reward broke. The statuses below say how."
+        "or a reward function failed. The statuses below say how."
     )
