@@ -16,8 +16,7 @@ import statistics
 import subprocess
 import sys
 import time
-from pathlib import Pathfrom rlvr.stages.user_code import UserCode
-
+from pathlib import Path
 
 
 def stock_verdict(pair: tuple[str, str]) -> bool:
@@ -38,6 +37,7 @@ def grade_with_stock(pairs: list[tuple[str, str]], workers: int) -> list[bool]:
 def grade_with_rlvr(pairs: list[tuple[str, str]], workers: int) -> list[bool]:
     from rlvr.stages.artifacts.problems import Problem
     from rlvr.stages.params.verify import VerifyParams
+    from rlvr.stages.user_code import UserCode
     from rlvr.stages.verify.verifier import Verifier
 
     attempts = [(Problem("", "math", "", gold), response) for gold, response in pairs]

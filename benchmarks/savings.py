@@ -17,26 +17,25 @@ import harness  # noqa: F401  sets the libraries' defaults
 def main() -> None:
     import torch
 
-    from rlvr.flows.run.context import opened
+    from rlvr.flows.run.resources import Run
+    from rlvr.flows.run.spec import Spec
     from rlvr.stages.artifacts.layout import IterationFiles
     from rlvr.stages.artifacts.samples import read_advantages
     from rlvr.stages.policy.packing import pack
-    from rlvr.stages.update.batch import training_samples
+    from rlvr.stages.update.batch import TrainingBatch
     from rlvr.stages.update.gradient import Minibatch
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workspace", type=Path)
     parser.add_argument("--iterations", type=int, nargs="+", default=[1, 10, 20])
     options = parser.parse_args()
-    with opened(options.workspace) as run:
-        worker, batches = run.policy_after(0), []
+    with Run(Spec(options.workspace)) as run:
+        worker, batches = run.policy.learner(0), []
         for iteration in options.iterations:
-            files = IterationFiles(run.workspace.artifacts, iteration)
-            tables = (
-                files.read("rollouts", read_rollouts),
-                files.read("advantages", read_advantages),
-            )
-            batches.append(training_samples(*tables))
+            files = IterationFiles(run.spec.artifacts, iteration)
+            rows = enumerate(files.read("advantages", read_advantages))
+            advantages = {row: each.advantage for row, each in rows if not each.masked}
+            batches.append(TrainingBatch(files.rollouts(), advantages).samples())
         policy, shared = worker.policy, worker.policy.pack
 
         def padded(sequences, budget):
@@ -54,7 +53,7 @@ def main() -> None:
             policy.model.zero_grad()
             start, tokens = time.perf_counter(), 0
             for samples in chosen:
-                batch = Minibatch(policy, samples, run.params, worker.budget)
+                batch = Minibatch(policy, samples, run.spec.params, worker.budget)
                 batch.backward()
                 tokens += batch.sums["computed"]
             seconds = time.perf_counter() - start

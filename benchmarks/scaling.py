@@ -15,8 +15,7 @@ from pathlib import Path
 from harness import scratch_folder, watch
 
 PROMPT, GROUP, LAYERS, WIDTH, VOCABULARY = 32, 8, 6, 576, 8192
-CASES = {"base": (4, 32), "10x prompts": (40, 32), "10x length": (4, 320)}from support.batches import sample_of
-
+CASES = {"base": (4, 32), "10x prompts": (40, 32), "10x length": (4, 320)}
 
 
 def measure(prompts: int, length: int) -> dict[str, float]:
@@ -27,8 +26,8 @@ def measure(prompts: int, length: int) -> dict[str, float]:
     from rlvr.stages.policy.model import Policy
     from rlvr.stages.rollout.engine import Request
     from rlvr.stages.rollout.torch_engine import TorchEngine
-    from rlvr.stages.update.batch import Sample
     from rlvr.stages.update.trainer import Trainer
+    from support.batches import sample_of
 
     torch.manual_seed(0)
     config = LlamaConfig(

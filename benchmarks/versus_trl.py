@@ -26,7 +26,7 @@ ALTERNATE = (
 
 
 def run_rlvr(workspace: Path, options: argparse.Namespace) -> dict[str, list[float]]:
-    from rlvr.flows.run.context import Run
+    from rlvr.flows.run.resident import ResidentPolicy
     from rlvr.stages.verify.verifier import Verifier
     from rlvr.stages.worker.local import Worker
     from support.flows import train
@@ -44,8 +44,8 @@ def run_rlvr(workspace: Path, options: argparse.Namespace) -> dict[str, list[flo
 
     Worker.sample, Worker.update = timed("sample", Worker.sample), timed("update", Worker.update)
     Verifier.grade = timed("verify", Verifier.grade)
-    Run.checkpoint = timed("checkpoints", Run.checkpoint)
-    Run.await_checkpoint = timed("checkpoints", Run.await_checkpoint)
+    ResidentPolicy.checkpoint = timed("checkpoints", ResidentPolicy.checkpoint)
+    ResidentPolicy.await_checkpoint = timed("checkpoints", ResidentPolicy.await_checkpoint)
     with serving(workspace):
         train(workspace)
     return parts | {"iteration": logged(workspace, "seconds/iteration")}
@@ -57,7 +57,8 @@ def run_trl(workspace: Path, options: argparse.Namespace) -> dict[str, list[floa
     from transformers import TrainerCallback
     from trl import GRPOConfig, GRPOTrainer
 
-    from rlvr.flows.run.context import opened
+    from rlvr.flows.run.resources import Run
+    from rlvr.flows.run.spec import Spec
     from rlvr.stages.rollout.stage import problem_indices
 
     ends: list[float] = []
@@ -68,17 +69,20 @@ def run_trl(workspace: Path, options: argparse.Namespace) -> dict[str, list[floa
 
         on_step_end = on_train_begin
 
-    with opened(workspace) as run:
-        params, rollout = run.params, run.params.rollout
+    with Run(Spec(workspace)) as run:
+        params, rollout = run.spec.params, run.spec.params.rollout
         steps = range(1, params.train.iterations + 1)
-        order = [
-            i for n in steps for i in problem_indices(len(run.problems), rollout.prompts, 0, n)
+        order = problem_indices(len(run.spec.train_problems), len(steps) * rollout.prompts, 0, 0)
+        rows = [
+            {"prompt": as_chat(each.prompt), "id": each.id}
+            for each in run.spec.train_problems.at(order)
         ]
-        rows = [{"prompt": as_chat(each.prompt), "id": each.id} for each in run.problems.at(order)]
 
         def reward(completions: Any, completion_ids: Any, id: list[str], **_: Any) -> list[float]:
             texts = [completion[0]["content"] for completion in completions]
-            verdicts = run.verifier.grade(list(zip(run.problems.with_ids(id), texts, strict=True)))
+            verdicts = run.verifier.grade(
+                list(zip(run.spec.train_problems.with_ids(id), texts, strict=True))
+            )
             if params.advantage.function:
                 return [float(n % 2) for n in range(len(texts))]
             stop = trainer.processing_class.eos_token_id
@@ -106,7 +110,7 @@ def run_trl(workspace: Path, options: argparse.Namespace) -> dict[str, list[floa
             save_strategy="no",
             report_to="none",
         )
-        dataset, model = Dataset.from_list(rows), str(run.workspace.base_model)
+        dataset, model = Dataset.from_list(rows), str(run.spec.base_model)
         trainer = GRPOTrainer(
             model, reward, args=config, train_dataset=dataset, callbacks=[Clock()]
         )

@@ -37,14 +37,20 @@ class UserCode:
                 waiting += _imported_files(file, found[file], {file.parent, *folders})
         return found
 
-    def digest(self, references: Iterable[str], *, nearby_only: bool = False) -> str:
+    def digest(self, references: Sequence[str], *, nearby_only: bool = False) -> str:
+        for reference in references:
+            path, name = self._defining(reference), reference.rpartition(":")[2]
+            # Finds a misspelt name without running the file. A star import could bring any name.
+            if not re.search(rf"\b{name}\b|import \*".encode(), self._source(path)):
+                raise UserError(f"{reference}: {path.name} defines no {name}.")
         sources = self.sources(references, nearby_only=nearby_only)
         return digest(sorted(map(bytes_digest, sources.values())))
 
     def function(self, reference: str) -> Callable[..., Any]:
         """Run the file, as a script that may import its neighbours, and return the function."""
         path, name = self._defining(reference), reference.rpartition(":")[2]
-        module = f"rlvr_user_{digest([str(path), self.digest([reference])])}"
+        sources = {str(file): text.hex() for file, text in self.sources([reference]).items()}
+        module = f"rlvr_user_{digest([str(path), sources])}"
         if module not in sys.modules:
             self._run(module, path)
         function: Callable[..., Any] | None = getattr(sys.modules[module], name, None)
@@ -87,9 +93,6 @@ class UserCode:
         path = (self.root / Path(file).expanduser()).resolve()
         if str(path) not in self.files and not path.is_file():
             raise UserError(f"{reference}: there is no file {path}.")
-        # Finds a misspelt name without running the file. A star import could bring any name.
-        if not re.search(rf"\b{name}\b|import \*".encode(), self._source(path)):
-            raise UserError(f"{reference}: {path.name} defines no {name}.")
         return path
 
     def _source(self, file: Path) -> bytes:

@@ -66,9 +66,8 @@ def _run_all(workspace: Path, trials: Sequence[Trial], parent: ParentRun) -> lis
     failed = []
     for number, trial in enumerate(trials, 1):
         finished = trial.folder.exists()
-        say(
-            f"run {number} of {len(trials)}: {trial.name}{' is finished already' if finished else ''}"
-        )
+        line = f"run {number} of {len(trials)}: {trial.name}"
+        say(f"{line} is finished already" if finished else line)
         if not finished:
             try:
                 with _environment({TRIAL: trial.name, RUN_TAGS: json.dumps(parent.tags(trial))}):

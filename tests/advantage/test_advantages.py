@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 from rlvr.stages.advantage.hadw import next_anchor
-from rlvr.stages.advantage.stage import compute_advantages, needs_another_draw
+from rlvr.stages.advantage.stage import needs_another_draw
 from rlvr.stages.advantage.summary import signal_advice, truncation_advice
 from rlvr.stages.artifacts.samples import Reward
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.presets import PRESETS
-from support.reference import settings
+from support.reference import advantages_of, settings
 
 PLAIN = {"advantage.hadw.enabled": False}
 
@@ -27,7 +27,7 @@ def rewards(groups, bonus=0.0):
 def advantages(groups, changes=None, history=(), root=Path(), bonus=0.0):
     rows = rewards(groups, bonus)
     lengths = [row.sample + 1 for row in rows]
-    return compute_advantages(rows, lengths, settings(changes), list(history), root)[0]
+    return advantages_of(rows, lengths, settings(changes), list(history), root)[0]
 
 
 def test_hadws_worked_case():

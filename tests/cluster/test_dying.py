@@ -11,6 +11,7 @@ import pytest
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.services.lifetime import is_alive
 from rlvr.stages.artifacts.batch import Batch
+from support.batches import token_lists
 from support.flows import prepare, train
 from support.processes import survivors
 from support.workspaces import configure, environment, train_here
@@ -50,7 +51,7 @@ def listening_hosts(family):
 
 def sampled_tokens(workspace):
     files = sorted((workspace / "artifacts/rollouts").iterdir())
-    return [[row.token_ids for row in list(Batch(file))] for file in files]
+    return [token_lists(Batch(file)) for file in files]
 
 
 def test_a_run_outlives_a_killed_driver(new_workspace, tmp_path, capsys):

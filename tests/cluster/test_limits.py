@@ -80,7 +80,7 @@ def test_a_model_too_large_to_train_can_be_sampled_or_given_adapters(
     tiny_model_folder, monkeypatch
 ):
     monkeypatch.setattr(local, "capacity", lambda _: 8 * tiny_model().num_parameters())
-    with pytest.raises(UserError, match=r"training it.*model\.lora\.rank.*cluster\.workers"):
+    with pytest.raises(UserError, match=r"training it.*cluster\.workers.*model\.lora\.rank"):
         start_worker(settings(), tiny_model_folder, training=True)
     start_worker(settings(), tiny_model_folder)
     start_worker(settings({"model.lora.rank": 1}), tiny_model_folder, training=True)

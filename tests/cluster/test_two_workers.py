@@ -17,7 +17,7 @@ from rlvr.stages.rollout.engine import Request
 from rlvr.stages.worker.cluster import ONE_HOST
 from rlvr.stages.worker.ray_session import ON_LOOPBACK, ray_session
 from rlvr.stages.worker.start import start_worker
-from support.batches import learn, sample_of
+from support.batches import learn, sample_of, token_lists
 from support.flows import prepare
 from support.processes import survivors
 from support.reference import overlapping_rows, relative_error, scored, settings
@@ -59,7 +59,7 @@ def is_actor(process):
 
 def equal_samples(one, two, requests=REQUESTS):
     expected, found = one.sample(requests, 6, 1.0), two.sample(requests, 6, 1.0)
-    assert [each.token_ids for each in found] == [each.token_ids for each in expected]
+    assert token_lists(found) == token_lists(expected)
     for mine, theirs in zip(found, expected, strict=True):
         assert mine.logprobs == pytest.approx(theirs.logprobs, abs=1e-5)
         assert two.decode(mine) == one.decode(theirs)
@@ -73,10 +73,8 @@ def as_samples(requests, completions):
     ]
 
 
-def equal_updates(one, two, samples, iteration, witness=None):
-    expected, found = (
-        w.update(samples, iteration, False, witness or samples[0]) for w in (one, two)
-    )
+def equal_updates(one, two, samples, probe=None):
+    expected, found = (learn(worker, samples, probe) for worker in (one, two))
     del expected["tokens_computed"], found["tokens_computed"]  # a split shares fewer prefixes
     assert found == pytest.approx(expected, rel=1e-5, abs=1e-6)
     return found
@@ -99,15 +97,15 @@ def test_two_workers_sample_and_train_as_one_does(base, tmp_path, subtests):
     with started(1, base, changes) as one, started(2, base, changes) as two:
         with subtests.test("the samples and the gradient agree"):
             equal_samples(one, two)
-            equal_updates(one, two, scored(tiny_model(**ODD), overlapping_rows()), 1)
+            equal_updates(one, two, scored(tiny_model(**ODD), overlapping_rows()))
             assert moment_error(one, two, tmp_path / "1") < 1e-5
         with subtests.test("samples follow the update, also with one request for two workers"):
             equal_samples(one, two, REQUESTS[:1])
             samples = equal_samples(one, two)
         with subtests.test("a worker with no signal holds up nobody"):
             silent = [replace(sample, advantage=0.0) for sample in samples]
-            assert equal_updates(one, two, silent, 2)["steps"] == 0
-            assert equal_updates(one, two, [samples[0], *silent[1:]], 3)["steps"] == 1
+            assert equal_updates(one, two, silent)["steps"] == 0
+            assert equal_updates(one, two, [samples[0], *silent[1:]])["steps"] == 1
             assert moment_error(one, two, tmp_path / "3") < 1e-5
         with subtests.test("one worker reads the checkpoint of two"):
             assert len(contents(tmp_path / "3/two" / OPTIMISER)) == 2
@@ -115,10 +113,12 @@ def test_two_workers_sample_and_train_as_one_does(base, tmp_path, subtests):
                 found = first_moment(heir, tmp_path / "heir")
                 assert torch.equal(found, first_moment(two, tmp_path / "again"))
                 assert contents(tmp_path / "heir" / POLICY) == contents(tmp_path / "again" / POLICY)
-                equal_updates(heir, two, equal_samples(heir, two), 4)
+                equal_updates(heir, two, equal_samples(heir, two))
         with subtests.test("a mistake found by the workers arrives as the message it is"):
             foreign = scored(tiny_model(seed=1), overlapping_rows())
-            with pytest.raises(UserError, match=r"^The sampler and the trainer have parted"):
+            with pytest.raises(
+                UserError, match=r"^The sampler's and the trainer's log-probs disagree"
+            ):
                 learn(two, foreign)
 
 

@@ -5,12 +5,15 @@ import shutil
 
 import pytest
 
+from rlvr.flows.evaluate import evaluate_if_due
 from rlvr.flows.report import report
-from rlvr.flows.run.context import Run, opened
+from rlvr.flows.run.resident import ResidentPolicy
+from rlvr.flows.run.resources import Run
+from rlvr.flows.run.spec import Spec
 from rlvr.flows.tracking.mlflow_runs import connect
 from rlvr.stages.errors import UserError
 from rlvr.stages.evaluate.results import read_evaluation
-from support.flows import evaluate, evaluate_if_due, prepare, train
+from support.flows import evaluate, prepare, train
 from support.workspaces import configure, contents, train_here
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("plain_flows")]
@@ -80,9 +83,9 @@ def test_the_base_evaluation_is_the_same_for_any_algorithm_and_records_no_run(
 
 
 def test_a_stored_evaluation_loads_no_model(copy, monkeypatch):
-    monkeypatch.delattr(Run, "policy_after")
+    monkeypatch.delattr(ResidentPolicy, "load")
     before = contents(copy / ".rlvr/runs", "*/evaluations/**/*")
-    with opened(copy) as run:
+    with Run(Spec(copy)) as run:
         evaluate_if_due(run, 1)
     assert contents(copy / ".rlvr/runs", "*/evaluations/**/*") == before != {}
 

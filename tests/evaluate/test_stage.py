@@ -6,8 +6,13 @@ from rlvr.stages.artifacts.batch import Batch
 from rlvr.stages.artifacts.problems import Problem, write_problems
 from rlvr.stages.artifacts.samples import read_rewards
 from rlvr.stages.errors import UserError
-from rlvr.stages.evaluate.results import accuracy_changes, problem_scores, read_evaluation
-from rlvr.stages.evaluate.stage import conditions, eval_sets, evaluate_policy
+from rlvr.stages.evaluate.results import (
+    Evaluation,
+    accuracy_changes,
+    problem_scores,
+    read_evaluation,
+)
+from rlvr.stages.evaluate.stage import eval_sets, evaluate_policy, evaluation_fingerprint
 from rlvr.stages.evaluate.summary import SELF_CORRECTION
 from rlvr.stages.evaluate.wording import no_verdict_warning, result_line
 from rlvr.stages.params.settings import Params
@@ -53,7 +58,9 @@ def score(folder, script, values=None, out="out"):
     params = settings(values)
     sets = eval_sets(folder / "problems", params)
     with Verifier(params.verify, UserCode(folder), workers=1) as verifier:
-        return evaluate_policy(script, verifier, sets, params, folder / out, "fingerprint").sets
+        return evaluate_policy(
+            script, verifier, sets, params, folder / out, Evaluation(fingerprint="", sets={})
+        ).sets
 
 
 def test_the_figures_of_a_worked_case(tmp_path):
@@ -166,7 +173,8 @@ def test_the_same_samples_give_the_same_bytes(tmp_path):
 def test_only_what_decides_the_figures_makes_an_evaluation_stale(tmp_path, values, same):
     store(tmp_path)
     sets = eval_sets(tmp_path / "problems", settings())
-    assert (conditions(sets, settings(values)) == conditions(sets, settings())) == same
+    ours, usual = (evaluation_fingerprint(sets, settings(each), "") for each in (values, {}))
+    assert (ours == usual) == same
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from rlvr.flows.run.publish import adopt_published
 from rlvr.stages.policy.lora import adapted_layers, adapter_weights, merged_weights
 from rlvr.stages.rollout.engine import Request
 from rlvr.stages.worker.local import Worker
-from support.batches import learn, sample_of
+from support.batches import learn, plain, sample_of
 from support.reference import (
     overlapping_rows,
     plain_logprobs,
@@ -69,8 +69,8 @@ def test_adapters_learn_while_the_base_weights_keep_every_bit(tiny_model_folder)
 
 
 def test_the_base_policy_samples_the_same_whatever_the_lora_settings(tiny_model_folder):
-    plain, adapted = (Worker(settings(each), tiny_model_folder) for each in ({}, LORA))
-    assert adapted.sample(REQUESTS, 4, 1.0) == plain.sample(REQUESTS, 4, 1.0)
+    bare, adapted = (Worker(settings(each), tiny_model_folder) for each in ({}, LORA))
+    assert plain(adapted.sample(REQUESTS, 4, 1.0)) == plain(bare.sample(REQUESTS, 4, 1.0))
 
 
 @pytest.mark.parametrize("architecture", ["llama", "qwen3", "gpt2", "convolution"])

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from rlvr.stages.advantage.stage import compute_advantages
 from rlvr.stages.artifacts.samples import Reward
 from rlvr.stages.params.presets import PRESETS
 from rlvr.stages.params.settings import Params
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.update.gradient import Minibatch
 from support.batches import sample_of
+from support.reference import advantages_of
 from support.tiny import END, save_tiny_model, tiny_model, tiny_tokenizer
 
 pytestmark = pytest.mark.slow  # importing TRL takes seconds
@@ -66,7 +66,7 @@ def ours(params, rewards, mismatch):
         Reward(1, *divmod(index, GROUP), score == 1, score, reward, "", None, masked=False)
         for index, (score, reward) in enumerate(zip(SCORES, rewards, strict=True))
     ]
-    advantages, _ = compute_advantages(rows, [1] * len(rows), params, [], None)
+    advantages, _ = advantages_of(rows, [1] * len(rows), params, [], None)
     samples = [
         sample_of(row.group, *response, row.advantage)
         for row, *response in zip(advantages, *responses().values(), strict=True)

@@ -10,11 +10,11 @@ from scipy.stats import binom
 
 from rlvr.stages.advantage.baselines import group_advantages
 from rlvr.stages.advantage.bias import baseline_bias
-from rlvr.stages.advantage.stage import compute_advantages
 from rlvr.stages.artifacts.samples import Reward
 from rlvr.stages.params.presets import PRESETS
 from rlvr.stages.params.settings import Params
-from rlvr.stages.update.loss import Objective, Observed, policy_loss
+from rlvr.stages.update.loss import Objective, policy_loss
+from support.reference import advantages_of, loss_inputs
 
 DOC = Path(__file__).parents[2] / "docs" / "methods.md"
 LOG_RATIOS = [[0.1, 0.2], [0.05, -0.15, 0], [0.3, 0.3], [-0.5]]
@@ -27,8 +27,10 @@ def objective_and_slopes(method, advantages=(1, 1, -1, -1), kl=0.0, gap=0.0):
     padded = old.new_tensor([row + [9] * (3 - len(row)) for row in LOG_RATIOS])
     logprobs = (old + padded).requires_grad_()
     reference = logprobs.detach() + gap if kl else None
-    observed = Observed(lengths, old.new_tensor(advantages)[:, None], old, old, reference)
-    loss, _ = policy_loss(logprobs, observed, Objective(method, 4, responses=4, tokens=8, kl=kl))
+    inputs = loss_inputs(
+        logprobs, lengths, old.new_tensor(advantages)[:, None], old, old, reference
+    )
+    loss, _ = policy_loss(inputs, Objective(method, 4, responses=4, tokens=8, kl=kl))
     loss.backward()
     return -loss.item(), -logprobs.grad.numpy()
 
@@ -66,7 +68,7 @@ def test_kl_is_summed_over_a_response_for_rloo_and_tic_and_averaged_for_gspo(alg
 
 def test_hadw_gives_the_worked_weights_and_advantages():
     rewards = rewards_of([1, 0, 0, 0], [1, 1, 1, 0])
-    rows, history = compute_advantages(rewards, [1] * 8, Params(), [0.3, 0.4], None)
+    rows, history = advantages_of(rewards, [1] * 8, Params(), [0.3, 0.4], None)
     assert (rows[0].anchor, history) == (pytest.approx(0.4), [0.3, 0.4, 0.5])
     weights = [1.510385, *[1.118920] * 3, *[0.916095] * 3, 1.844788]
     advantages = [2.265572, *[-0.559459] * 3, *[0.458046] * 3, -2.767176]
@@ -105,7 +107,7 @@ def test_the_documented_formula_runs(tmp_path):
     (reference,) = re.findall(r"^  function: (\S+)", DOC.read_text(), re.MULTILINE)
     (tmp_path / reference.partition(":")[0]).write_text(source)
     params = Params(advantage={"function": reference, "hadw": {"enabled": False}})
-    rows, _ = compute_advantages(rewards_of([1, 1, 0, 0]), [5, 10, 3, 10], params, [], tmp_path)
+    rows, _ = advantages_of(rewards_of([1, 1, 0, 0]), [5, 10, 3, 10], params, [], tmp_path)
     assert [row.advantage for row in rows] == pytest.approx([0.475, 0.375, -0.425, -0.425])
 
 

@@ -10,10 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from rlvr.flows.run import stamps
-from rlvr.flows.run.context import opened
 from rlvr.flows.run.publish import adopt_published
-from rlvr.flows.run.resume import open_journal
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.run.upkeep import drop_journals, promote_policy, replay_policy
 from rlvr.flows.tracking.mlflow_runs import connect
@@ -154,7 +151,7 @@ def test_a_mismatch_names_the_file_whose_deletion_lets_the_run_go_on(finished, m
     real, file = Worker.sample, journal(finished).files(5).table("rollouts")
     with monkeypatch.context() as patch:
         patch.setattr(Worker, "sample", lambda worker, asked, most, _: real(worker, asked, most, 3))
-        with pytest.raises(UserError, match=f"have parted.*delete {re.escape(str(file))}"):
+        with pytest.raises(UserError, match=f"disagree.*delete {re.escape(str(file))}"):
             train(finished)
     file.unlink()
     train(finished)
@@ -163,7 +160,9 @@ def test_a_mismatch_names_the_file_whose_deletion_lets_the_run_go_on(finished, m
 
 def test_evaluating_a_finished_run_replays_each_iteration_once_at_most(finished, monkeypatch):
     replayed, real = [], Worker.update
-    monkeypatch.setattr(Worker, "update", lambda *given: replayed.append(given[2]) or real(*given))
+    monkeypatch.setattr(
+        Worker, "update", lambda *given: replayed.append(given[0].version + 1) or real(*given)
+    )
     shutil.rmtree(journal(finished).checkpoint(2))
     configure(finished, {"evaluate.every": 1})
     train(finished)
@@ -192,13 +191,13 @@ def test_train_adopts_a_pulled_run_also_after_a_restart_here(
 
 def test_files_of_a_newer_format_are_refused_and_left_alone(finished):
     table, record = journal(finished).files(1).table("rollouts"), journal(finished).record
-    write_rollouts(table, list(Batch(table)), "", format=2)
+    Batch.of(list(Batch(table))).write(table, "", format=3)
     before = contents(journal(finished).folder)
-    with pytest.raises(UserError, match=r"0001\.parquet has format 2.*Upgrade"):
+    with pytest.raises(UserError, match=r"0001\.parquet has format 3.*Upgrade"):
         train(finished)
     assert contents(journal(finished).folder) == before
-    record.write_text(json.dumps({"format": 2}))
-    with pytest.raises(UserError, match=r"run\.json has format 2"):
+    record.write_text(json.dumps({"format": 3}))
+    with pytest.raises(UserError, match=r"run\.json has format 3"):
         train(finished)
 
 
@@ -262,37 +261,9 @@ def test_a_second_run_in_one_folder_is_refused(finished):
         train(finished)
 
 
-def upgrade_sympy(monkeypatch):
-    real = stamps.metadata.version
-    monkeypatch.setattr(stamps.metadata, "version", lambda n: "99" if n == "sympy" else real(n))
-
-
-def test_new_software_makes_a_finished_run_again(finished, sampled, monkeypatch, capsys):
-    upgrade_sympy(monkeypatch)
-    train(finished)
-    assert "starting afresh, because sympy changed" in capsys.readouterr().out
-    assert len(sampled) == 4
-    assert len(list(finished.glob(".rlvr/runs/*-superseded-1/checkpoints/0004"))) == 1
-
-
-@pytest.mark.parametrize(("choice", "samplings"), [("go-on", 1), ("restart", 5)])
-def test_new_software_stops_an_unfinished_run_and_offers_a_choice(
-    finished, sampled, monkeypatch, choice, samplings
-):
-    upgrade_sympy(monkeypatch)
-    configure(finished, {"train.iterations": 5})
-    with pytest.raises(UserError, match=r"sympy changed.*--go-on.*--restart"):
-        train(finished)
-    train(finished, choice)
-    train(finished)
-    assert len(sampled) == samplings
-
-
 def test_flows_that_each_start_from_files_give_the_resident_loops_bytes(new_workspace, unbroken):
     workspace = new_workspace(STATEFUL)
     prepare(workspace)
-    with opened(workspace) as run:
-        open_journal(run)
     for iteration in range(1, 5):
         for flow in (rollout, verify, advantage, update):
             flow(workspace, iteration)

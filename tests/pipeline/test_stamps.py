@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from rlvr.flows.run import stamps
+from rlvr.flows.run import software, stamps
 from rlvr.flows.run.spec import Spec
 from rlvr.stages.errors import UserError
 from support.tiny import save_tiny_model
@@ -22,7 +22,7 @@ def changed_by(workspace, action):
     before = Spec(workspace).stamps
     action()
     after = Spec(workspace).stamps
-    return {stage for stage in stamps.CODE if before[stage] != after[stage]}
+    return {stage for stage in software.CODE if before[stage] != after[stage]}
 
 
 def append(path, text):
@@ -49,19 +49,19 @@ def test_new_weights_rerun_what_uses_the_model(workspace):
 
 
 def test_a_new_verifier_library_spares_the_pilots_rollouts(workspace, monkeypatch):
-    real = stamps.metadata.version
+    real = software.metadata.version
 
     def upgrade():
         monkeypatch.setattr(
-            stamps.metadata, "version", lambda n: real(n) + "1" * (n == "math-verify")
+            software.metadata, "version", lambda n: real(n) + "1" * (n == "math-verify")
         )
 
     assert changed_by(workspace, upgrade) == {"prepare", "verify", "train", "evaluate"}
 
 
 def test_code_counts_by_stage_and_bytecode_not_at_all(workspace, tmp_path_factory, monkeypatch):
-    package = shutil.copytree(stamps.PACKAGE, tmp_path_factory.mktemp("code") / "rlvr")
-    monkeypatch.setattr(stamps, "PACKAGE", package)
+    package = shutil.copytree(software.PACKAGE, tmp_path_factory.mktemp("code") / "rlvr")
+    monkeypatch.setattr(software, "PACKAGE", package)
 
     def compile_something():
         for folder in (workspace, package / "stages/rollout"):
@@ -85,8 +85,8 @@ def test_a_recorded_hub_commit_holds_until_the_settings_change(workspace, monkey
 def test_what_vllm_made_stays_up_to_date_on_a_machine_without_it(workspace, monkeypatch):
     configure(workspace, {"rollout.engine": "auto"})
     with monkeypatch.context() as gpu_host:
-        gpu_host.setattr(stamps, "choose_engine", lambda *_: "vllm")
-        gpu_host.setattr(stamps, "vllm_version", lambda: "vllm 0.32.0")
+        gpu_host.setattr(software, "choose_engine", lambda *_: "vllm")
+        gpu_host.setattr(software, "vllm_version", lambda: "vllm 0.32.0")
         there = Spec(workspace).stamps
     assert Spec(workspace).stamps != there
     (workspace / "stamps.json").write_text(json.dumps({"format": 1} | there))

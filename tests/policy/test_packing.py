@@ -35,7 +35,7 @@ def test_a_node_sees_its_ancestors_and_nothing_else(sequences):
     visible = tree_mask(tree, torch.device("cpu")) == 0
     for path in tree.paths:
         for depth, node in enumerate(path):
-            assert visible[node].nonzero()[:, 0].tolist() == path[: depth + 1]
+            assert visible[node].nonzero()[:, 0].tolist() == path[: depth + 1].tolist()
 
 
 @pytest.mark.parametrize("architecture", ["llama", "gpt2", "sliding"])

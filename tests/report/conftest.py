@@ -4,12 +4,12 @@ import random
 
 import pytest
 
-from rlvr.stages.advantage.stage import compute_advantages
 from rlvr.stages.advantage.summary import summarise
 from rlvr.stages.artifacts.atomic import write_json
 from rlvr.stages.artifacts.layout import IterationFiles
 from rlvr.stages.artifacts.problems import Problem, ProblemSet, write_problems
 from rlvr.stages.artifacts.samples import write_advantages, write_rewards
+from rlvr.stages.evaluate.results import Evaluation
 from rlvr.stages.evaluate.stage import eval_sets, evaluate_policy
 from rlvr.stages.params.load import flatten
 from rlvr.stages.params.settings import Params
@@ -18,6 +18,7 @@ from rlvr.stages.rollout.stage import roll_out
 from rlvr.stages.user_code import UserCode
 from rlvr.stages.verify.stage import score_rollouts
 from rlvr.stages.verify.verifier import Verifier
+from support.reference import advantages_of
 from support.workspaces import nested
 
 MARKUP = '"></pre></title></svg><script>console.error("ran")</script><img src=x class=injected>'
@@ -54,12 +55,15 @@ def train(artifacts, params, verifier, skills):
     write_problems(artifacts / "problems/train.parquet", problems(8))
     stored, history = ProblemSet(artifacts / "problems/train.parquet"), []
     for iteration, skill in enumerate(skills, 1):
-        rollouts = roll_out(Guesser(skill), stored, params.rollout, params.seed, iteration)
+        position = (iteration - 1) * params.rollout.prompts
+        rollouts = roll_out(
+            Guesser(skill), stored, params.rollout, params.seed, iteration, position
+        )
         asked = stored.with_ids([rollout.problem_id for rollout in rollouts])
         rewards = score_rollouts(rollouts, asked, verifier, params.rollout.max_tokens)
-        rows, history = compute_advantages(rewards, [2] * len(rewards), params, history, artifacts)
+        rows, history = advantages_of(rewards, [2] * len(rewards), params, history, artifacts)
         files = IterationFiles(artifacts, iteration)
-        write_rollouts(files.table("rollouts"), rollouts, "")
+        rollouts.write(files.table("rollouts"), "")
         write_rewards(files.table("rewards"), rewards, "")
         write_advantages(files.table("advantages"), rows, "")
         write_json(files.summary, summarise(rollouts, rewards, rows) | {"mismatch": 1e-6})
@@ -85,7 +89,14 @@ def publish(tmp_path_factory):
             sets = eval_sets(artifacts / "problems", params)
             for name, (fingerprint, skill) in (usual | (evaluated or {})).items():
                 out = artifacts / "evaluation" / name
-                evaluate_policy(Guesser(skill), verifier, sets, params, out, fingerprint)
+                evaluate_policy(
+                    Guesser(skill),
+                    verifier,
+                    sets,
+                    params,
+                    out,
+                    Evaluation(fingerprint=fingerprint, sets={}),
+                )
         return artifacts
 
     return make

@@ -14,7 +14,7 @@ from rlvr.stages.rollout.thin_products import FEW_ROWS, thin_products
 from rlvr.stages.rollout.torch_engine import TorchEngine
 from rlvr.stages.update.gradient import Minibatch
 from rlvr.stages.worker.local import Worker
-from support.batches import learn, sample_of
+from support.batches import learn, plain, sample_of, token_lists
 from support.reference import overlapping_rows, plain_logprobs, scored, settings
 from support.tiny import ARCHITECTURES, END, save_tiny_model, tiny_model
 
@@ -38,7 +38,7 @@ def largest_gap(model, samples, temperature=1.0):
 
 
 def tokens(completions):
-    return [completion.token_ids for completion in completions]
+    return token_lists(completions)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -82,7 +82,7 @@ def test_temperature_zero_takes_the_likeliest_token():
     model = tiny_model()
     (completion,) = engine(model, stops=()).sample([Request([2, 3], 0)], 6, 0.0)
     logits = model(torch.tensor([[2, 3, *completion.token_ids]])).logits[0, 1:-1]
-    assert completion.token_ids == logits.argmax(-1).tolist()
+    assert completion.token_ids.tolist() == logits.argmax(-1).tolist()
 
 
 def test_each_distinct_live_prefix_is_computed_once():
@@ -133,7 +133,7 @@ def test_either_of_two_stop_tokens_finishes(tmp_path):
 def test_sampled_ids_are_trained_on_where_the_text_would_tokenise_otherwise(tmp_path):
     worker = Worker(settings(), save_tiny_model(tmp_path, merges=[("0", "1")], vocab_size=9))
     requests = [Request([2], seed) for seed in range(300)]
-    split = [c for c in worker.sample(requests, 2, 1.0) if c.token_ids == [2, 3]][:1]
+    split = [c for c in worker.sample(requests, 2, 1.0) if list(c.token_ids) == [2, 3]][:1]
     assert worker.tokenizer.encode(worker.decode(split[0])) == [8]
     samples = as_samples(requests[:1], split)
     metrics = learn(worker, samples)
@@ -142,13 +142,13 @@ def test_sampled_ids_are_trained_on_where_the_text_would_tokenise_otherwise(tmp_
 
 def test_the_models_generation_config_changes_no_rollout(tmp_path):
     folder = save_tiny_model(tmp_path / "model")
-    plain = Worker(settings(), folder).sample(REQUESTS, 8, 1.0)
+    before = plain(Worker(settings(), folder).sample(REQUESTS, 8, 1.0))
     config = {"eos_token_id": END, "top_k": 1, "repetition_penalty": 5.0, "temperature": 0.1}
     (folder / "generation_config.json").write_text(json.dumps(config))
     worker = Worker(settings(), folder)
-    assert worker.sample(REQUESTS, 8, 1.0) == plain
+    assert plain(worker.sample(REQUESTS, 8, 1.0)) == before
     worker.save_policy(tmp_path / "saved")
-    assert Worker(settings(), tmp_path / "saved").sample(REQUESTS, 8, 1.0) == plain
+    assert plain(Worker(settings(), tmp_path / "saved").sample(REQUESTS, 8, 1.0)) == before
 
 
 def test_one_prompt_in_two_iterations_gives_16_independent_samples_again_and_again(tmp_path):
@@ -158,7 +158,9 @@ def test_one_prompt_in_two_iterations_gives_16_independent_samples_again_and_aga
 
     def draw(seed):
         return [
-            tuple(r.token_ids) for n in (1, 2) for r in roll_out(worker, problems, params, seed, n)
+            tuple(r.token_ids)
+            for n in (1, 2)
+            for r in roll_out(worker, problems, params, seed, n, 0)
         ]
 
     assert len(set(draw(0))) == 16
@@ -185,7 +187,7 @@ def test_a_response_that_cannot_fit_the_context_is_refused(tiny_model_folder):
 
 
 def test_every_epoch_takes_each_problem_once_in_a_new_order():
-    order = [index for n in range(1, 8) for index in problem_indices(6, 2, 0, n)]
+    order = [index for n in range(1, 8) for index in problem_indices(6, 2, 0, 2 * n - 2)]
     assert len(order) == 14
     assert sorted(order[:6]) == sorted(order[6:12]) == [*range(6)]
     assert order[:6] != order[6:12]

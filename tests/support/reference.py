@@ -1,10 +1,15 @@
 """The plain way to compute what the product computes fast: padded rows, whole logits, loops."""
 
 import random
+from pathlib import Path
 
 import torch
 
+from rlvr.stages.advantage.stage import compute_advantages
+from rlvr.stages.advantage.state import State
 from rlvr.stages.params.load import parse_params
+from rlvr.stages.update.loss import LossInputs
+from rlvr.stages.user_code import UserCode
 from support.batches import sample_of
 from support.tiny import VOCABULARY
 from support.workspaces import nested
@@ -16,7 +21,7 @@ def settings(changes=None):
 
 def plain_logprobs(model, responses, temperature=1.0):
     """One tensor of log-probs per response, from a padded batch and the model's own attention."""
-    rows = [each.prompt_ids + each.token_ids for each in responses]
+    rows = [[*map(int, each.prompt_ids), *map(int, each.token_ids)] for each in responses]
     width = max(map(len, rows))
     ids = torch.tensor([row + [0] * (width - len(row)) for row in rows])
     mask = torch.tensor([[1] * len(row) + [0] * (width - len(row)) for row in rows])
@@ -74,3 +79,14 @@ def overlapping_rows(groups=3, size=5, seed=0):
         for index, answer in enumerate([*answers, answers[0]]):
             rows.append((group, prompt, answer, 0.0 if index == 1 else rng.uniform(-2, 2)))
     return rows
+
+
+def advantages_of(rewards, lengths, params, history=(), root=Path()):
+    """One iteration's rows, and HA-DW's history after it."""
+    state, anchor = State(history).after(rewards, params)
+    return compute_advantages(rewards, lengths, params, anchor, UserCode(root)), state.history
+
+
+def loss_inputs(logprobs, lengths, advantages, old, sampler, reference=None):
+    mask = torch.arange(logprobs.shape[1]) < lengths
+    return LossInputs(logprobs, old, sampler, mask, advantages, reference)

@@ -91,7 +91,7 @@ def test_long_unshared_responses_take_packed_rows_with_the_same_gradient():
 def test_each_distinct_prefix_with_an_advantage_is_computed_once():
     model = tiny_model()
     samples = scored(model, overlapping_rows())
-    inputs = [s.prompt_ids + s.token_ids[:-1] for s in samples if s.advantage]
+    inputs = [[*s.prompt_ids, *s.token_ids[:-1]] for s in samples if s.advantage]
     prefixes = {tuple(row[: end + 1]) for row in inputs for end in range(len(row))}
     _, batch = fast_gradient(Policy(model), samples)
     assert batch.sums["computed"] == len(prefixes)

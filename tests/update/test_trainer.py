@@ -5,19 +5,27 @@ from dataclasses import replace
 import pytest
 import torch
 
-from rlvr.stages.artifacts.samples import Advantage
+from rlvr.stages.artifacts.batch import Batch
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.presets import PRESETS
 from rlvr.stages.params.schedule import learning_rate
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.rollout.engine import Request
-from rlvr.stages.update.batch import split_by_group, training_samples
+from rlvr.stages.update.batch import TrainingBatch, split_by_group
 from rlvr.stages.update.gradient import Minibatch
-from rlvr.stages.update.loss import Objective, Observed, policy_loss
+from rlvr.stages.update.loss import Objective, policy_loss
 from rlvr.stages.update.trainer import Trainer
 from rlvr.stages.worker.local import Worker
 from support.batches import learn, rollout_of, sample_of
-from support.reference import gradient, overlapping_rows, relative_error, scored, settings, weights
+from support.reference import (
+    gradient,
+    loss_inputs,
+    overlapping_rows,
+    relative_error,
+    scored,
+    settings,
+    weights,
+)
 from support.tiny import ARCHITECTURES, save_tiny_model, tiny_model
 
 
@@ -33,8 +41,7 @@ def test_masked_samples_leave_the_token_mean():
         rollout_of(1, 0, n, "p", [2], each.token_ids, each.sampler_logprobs, "", n == 0)
         for n, each in enumerate([kept, cut])
     ]
-    advantages = [Advantage(1, 0, 0, -1.0, 1, None, False), Advantage(1, 0, 1, 0, 1, None, True)]
-    samples = training_samples(rollouts, advantages)
+    samples = TrainingBatch(Batch.of(rollouts), {0: -1.0}).samples()
     assert trained(model, samples, {"algorithm": "dapo"})["loss"] == pytest.approx(1.0)
 
 
@@ -54,10 +61,10 @@ def test_no_gradient_means_no_step_even_with_momentum_and_decay(rows):
 def test_a_log_ratio_of_100_masked_or_not_gives_a_finite_gradient(algorithm, advantage, gap):
     logprobs = torch.full((2, 2), -150.0, requires_grad=True)
     far = logprobs.detach() - gap
-    observed = Observed(
-        torch.tensor([[2], [1]]), torch.full((2, 1), advantage), far, far - gap, far
+    inputs = loss_inputs(
+        logprobs, torch.tensor([[2], [1]]), torch.full((2, 1), advantage), far, far - gap, far
     )
-    loss, _ = policy_loss(logprobs, observed, Objective(PRESETS[algorithm], 2, 2, 3, 0.1, 2.0))
+    loss, _ = policy_loss(inputs, Objective(PRESETS[algorithm], 2, 2, 3, 0.1, 2.0))
     loss.backward()
     assert loss.isfinite() and logprobs.grad.isfinite().all()
     assert logprobs.grad[1, 1] == 0
@@ -74,14 +81,14 @@ def test_a_gradient_that_is_not_finite_stops_before_the_weights_change():
 def test_samples_of_another_policy_stop_the_update_before_any_step():
     model = tiny_model()
     before = weights(model)
-    with pytest.raises(UserError, match="sampler and the trainer have parted"):
+    with pytest.raises(UserError, match="log-probs disagree"):
         trained(model, scored(tiny_model(seed=1), overlapping_rows()))
     assert torch.equal(weights(model), before)
 
 
 def test_the_sampler_is_checked_even_when_nothing_is_trained(tiny_model_folder):
     (stale,) = scored(tiny_model(seed=1), [(0, [2, 3], [4, 5, 6], 0.0)])
-    with pytest.raises(UserError, match="have parted"):
+    with pytest.raises(UserError, match="disagree"):
         learn(Worker(settings(), tiny_model_folder), [stale])
 
 
@@ -132,7 +139,7 @@ def test_gradient_checkpointing_leaves_sampling_as_it_was(tmp_path, architecture
     changes = {"compute.gradient_checkpointing": True, "rollout.engine": "torch"}
     worker = Worker(settings(changes), save_tiny_model(tmp_path, architecture))
     requests = [Request([2, 6, 3, 7], seed) for seed in range(8)]
-    for iteration in (1, 2):
+    for _ in (1, 2):
         drawn = worker.sample(requests, 6, 1.0)
         samples = [sample_of(0, [2, 6, 3, 7], each.token_ids, each.logprobs, 1.0) for each in drawn]
         assert learn(worker, samples)["mismatch"] < 1e-5

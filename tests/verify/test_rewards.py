@@ -3,6 +3,7 @@
 import pytest
 from pydantic import ValidationError
 
+from rlvr.stages.artifacts.batch import Batch
 from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.artifacts.samples import read_rewards, write_rewards
 from rlvr.stages.errors import UserError
@@ -47,7 +48,9 @@ def score(tmp_path):
             for n, (text, length) in enumerate(zip(texts, lengths or [1] * len(texts), strict=True))
         ]
         with Verifier(VerifyParams(**settings), UserCode(tmp_path), 1) as verifier:
-            return score_rollouts(rollouts, [problem] * len(texts), verifier, max_tokens=16)
+            return score_rollouts(
+                Batch.of(rollouts), [problem] * len(texts), verifier, max_tokens=16
+            )
 
     return score
 

@@ -14,6 +14,7 @@ import pytest
 
 from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.params.verify import VerifyParams
+from rlvr.stages.user_code import UserCode
 from rlvr.stages.verify.pool import Failure, Pool, Service
 from rlvr.stages.verify.verifier import Verifier
 

@@ -12,7 +12,7 @@ import torch
 
 from rlvr.stages.artifacts.tables import read_header
 from rlvr.stages.worker.start import start_worker
-from support.batches import learn
+from support.batches import learn, token_lists
 from support.flows import evaluate
 from support.on_vllm import LORA, SHAPE, VLLM, largest_gap, samples_of
 from support.reference import settings
@@ -34,8 +34,8 @@ def test_after_large_updates_vllm_samples_from_the_trainers_weights(tmp_path):
         assert {0, 7} <= {sample.token_ids[-1] for sample in first}
         assert not any({0, 7} & set(sample.token_ids[:-1]) for sample in first)
         old = samples_of(worker, 16, 0.7)
-        assert [sample.token_ids for sample in old] == [sample.token_ids for sample in first]
-        for iteration in (1, 2):
+        assert token_lists(old) == token_lists(first)
+        for _ in (1, 2):
             assert largest_gap(model, old, 0.7) < 1e-3
             learn(worker, old, mismatch_weights=True)
             assert largest_gap(model, old, 0.7) > 0.3
@@ -46,13 +46,13 @@ def test_after_large_updates_vllm_samples_from_the_trainers_weights(tmp_path):
 def test_vllm_follows_the_adapters_and_twenty_syncs_leave_the_base_weights_alone(tmp_path):
     with closing(start_worker(settings(LORA), save_tiny_model(tmp_path, **SHAPE))) as worker:
         model, old = worker.policy.model, samples_of(worker)
-        for iteration in (1, 2):
+        for _ in (1, 2):
             learn(worker, old, mismatch_weights=True)
             assert largest_gap(model, old) > 0.3
             old = samples_of(worker)
             assert largest_gap(model, old) < 1e-3
-        for iteration in range(3, 23):
-            assert worker.update([], iteration, True, old[0])["steps"] == 0
+        for _ in range(3, 23):
+            assert learn(worker, [], old[0], True)["steps"] == 0
             old = samples_of(worker, 1)
         assert largest_gap(model, old) < 1e-3
     found = {name.replace(".base_layer", ""): weight for name, weight in model.named_parameters()}
