@@ -2,8 +2,10 @@
 
 import csv
 import re
+import sys
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice, zip_longest
+from typing import NamedTuple
 
 from rlvr.stages.errors import UserError
 from rlvr.stages.prepare.columns import ANSWERS, normal_name
@@ -19,45 +21,23 @@ RETYPED = re.compile(r"\d[.,]\d+E\+\d\d|\d\d?[-.] ?[A-Z][a-z]{2}|[A-Z][a-z]{2}-\
 SPLIT_NUMBER = re.compile(r"-?\$?[1-9]\d{0,2},\d{3}(?:\.\d+)?")
 
 
-class _SplitAnswers:
-    """In a row that lacks its last cell, an unquoted `1,080` fills the answer and the next column.
-
-    The sign of it is a group of three digits in a column that does not otherwise hold numbers.
-    """
-
-    def __init__(self, header: list[str]) -> None:
-        self._index = next((header.index(name) for name in ANSWERS if name in header), len(header))
-        self._suspect = ""
-        self._numbers = self._others = 0
-
-    def note(self, where: str, cells: list[str]) -> None:
-        answer, following = [*cells[self._index : self._index + 2], "", ""][:2]
-        if not self._suspect and SPLIT_NUMBER.fullmatch(f"{answer},{following}"):
-            self._suspect = (
-                f"{where}: the answer is read as {answer}. If it is {answer},{following}"
-            )
-        elif following[:1].isdigit():
-            self._numbers += 1
-        else:
-            self._others += 1
-
-    def report(self, warn: Warn) -> None:
-        if self._suspect and (self._others or not self._numbers):
-            warn(f"{self._suspect}, put it in double quotes.")
+class _Answer(NamedTuple):
+    where: str
+    text: str = ""
+    next_cell: str = ""
 
 
-def csv_rows(lines: Iterator[str], name: str, known: Collection[str], warn: Warn) -> Iterator[Row]:
+def csv_rows(text: str, name: str, known: Collection[str], warn: Warn) -> Iterator[Row]:
     """The header is the line with the most `known` column names, whatever stands above it."""
-    csv.field_size_limit(MAX_ROW_SIZE)
+    csv.field_size_limit(sys.maxsize)  # The limit is on the row.
+    lines = (line[0] for line in re.finditer(r".*\n|.+", text))
     opening = list(islice(lines, HEADER_WITHIN))
     delimiter, skipped = _find_header(opening, known)
     records = _records(chain(opening[skipped:], lines), delimiter, name, skipped)
     header_where, titles = next(records, (name, []))
     header = _column_names(titles, header_where)
-    doubts = {RETYPED: "If a spreadsheet made it from another number, format the column as text."}
-    if delimiter == ";":
-        doubts[DECIMAL_COMMA] = "If its comma is a decimal comma, write a point in such answers."
-    split_answers = _SplitAnswers(header)
+    answer_at = next((header.index(column) for column in ANSWERS if column in header), len(header))
+    answers = []
     for where, cells in records:
         if cells == titles:  # Files joined with `cat` repeat their header.
             continue
@@ -66,27 +46,50 @@ def csv_rows(lines: Iterator[str], name: str, known: Collection[str], warn: Warn
                 f"{where}: the row has more cells than the header has names. "
                 f"Put double quotes around each cell that holds {delimiter!r}."
             )
-        row = {column: cell for column, cell in zip_longest(header, cells, fillvalue="") if column}
-        answer = next((row[column] for column in ANSWERS if column in row), "")
-        for pattern in [pattern for pattern in doubts if pattern.fullmatch(answer)]:
-            warn(f"{where}: the answer {answer} is kept as written. {doubts.pop(pattern)}")
-        split_answers.note(where, cells)
-        yield Row(where, row)
+        answers.append(_Answer(where, *cells[answer_at : answer_at + 2]))
+        pairs = zip_longest(header, cells, fillvalue="")
+        yield Row(where, {column: cell for column, cell in pairs if column})
+    _warn_of_retyped(answers, delimiter, warn)
     if delimiter == ",":
-        split_answers.report(warn)
+        _warn_of_split_number(answers, warn)
+
+
+def _warn_of_retyped(answers: list[_Answer], delimiter: str, warn: Warn) -> None:
+    advice = {RETYPED: "If a spreadsheet made it from another number, format the column as text."}
+    if delimiter == ";":
+        advice[DECIMAL_COMMA] = "If its comma is a decimal comma, write a point in such answers."
+    for pattern, remedy in advice.items():
+        if first := next((each for each in answers if pattern.fullmatch(each.text)), None):
+            warn(f"{first.where}: the answer {first.text} is kept as written. {remedy}")
+
+
+def _warn_of_split_number(answers: list[_Answer], warn: Warn) -> None:
+    """In a row that lacks its last cell, an unquoted `1,080` fills the answer and the next column.
+
+    The sign of it is a group of three digits in a column that does not otherwise hold numbers.
+    """
+    for where, text, next_cell in answers:
+        if SPLIT_NUMBER.fullmatch(number := f"{text},{next_cell}"):
+            if len(answers) == 1 or not all(each.next_cell[:1].isdigit() for each in answers):
+                remedy = f"If it is {number}, put it in double quotes."
+                warn(f"{where}: the answer is read as {text}. {remedy}")
+            return
 
 
 def _find_header(opening: list[str], known: Collection[str]) -> tuple[str, int]:
-    """The delimiter, and how many lines stand above the header."""
+    """The delimiter, and how many lines stand above the header.
 
-    def merit(choice: tuple[str, int]) -> tuple[int, int, int]:
+    Not `csv.Sniffer`, which misses the delimiter of 29% of small tables of LaTeX.
+    """
+
+    def score(choice: tuple[str, int]) -> tuple[int, int, int]:
         delimiter, index = choice
         cells = next(csv.reader([opening[index][:10_000]], delimiter=delimiter), [])
         names = {normal_name(cell.strip(' "')) for cell in cells}
         return len(names.intersection(known)), -index, len(cells)
 
     choices = [(delimiter, index) for index in range(len(opening)) for delimiter in DELIMITERS]
-    return max(choices, key=merit, default=(",", 0))
+    return max(choices, key=score, default=(",", 0))
 
 
 def _records(
@@ -101,12 +104,12 @@ def _records(
         except StopIteration:
             return
         except csv.Error as error:
-            if "field limit" in str(error):
-                raise too_large(where) from None
             raise UserError(
                 f"{where}: the quotes do not match ({error}). "
                 'Put a cell that holds " in double quotes, and write the inner one as "".'
             ) from None
+        if sum(map(len, cells)) > MAX_ROW_SIZE:
+            raise too_large(where)
         if any(cells):
             yield where, cells
 

@@ -1,4 +1,7 @@
-"""JSON Lines and JSON arrays, read a row at a time so that each row knows its line."""
+"""JSON Lines and JSON arrays, decoded a row at a time so that each row knows its line.
+
+pyarrow's and pandas' readers respell numbers, such as `0.10`, and so change gold answers.
+"""
 
 import json
 import re
@@ -10,34 +13,57 @@ from rlvr.stages.prepare.columns import PROMPTS, normal_name
 from rlvr.stages.prepare.rows import MAX_ROW_SIZE, Row, WrittenNumber, too_large
 
 DECODER = json.JSONDecoder(parse_float=WrittenNumber)
-SPACE = re.compile(r"[\s\ufeff\x1a]*")
-LONGEST_TOKEN = len(r"\ud83d\ude00")
+NOT_SPACE = re.compile(r"[^\s\ufeff\x1a]")
+"""Files joined with `cat` have byte-order and end-of-file marks between their rows."""
 
 
-def json_rows(chunks: Iterator[str], name: str) -> Iterator[Row]:
-    cursor = _Cursor(chunks, name)
-    is_first = True
-    while start := cursor.peek():
-        if start == "[":
-            yield from _array(cursor)
+def json_rows(text: str, name: str) -> Iterator[Row]:
+    """The rows of a text that holds objects, arrays of objects, or one `{"data": [objects]}`."""
+    line, start, end = 1, 0, 0
+    item: int | None = None  # The count of rows in the open array, if there is one.
+    while token := NOT_SPACE.search(text, end):
+        is_first = end == 0
+        line += text.count("\n", start, token.start())
+        start, end = token.span()
+        if item is None and token[0] == "[":
+            item = 0
+        elif item is not None and token[0] in ",]":
+            item = item if token[0] == "," else None
         else:
-            row = cursor.row()
-            yield from _unwrapped(row) if is_first and not cursor.peek() else [row]
-        is_first = False
+            where = f"{name} line {line}"
+            cells, end = _decode(text, start, where)
+            if item is not None:
+                item += 1
+                yield Row(f"{where} (item {item})", cells)
+            elif is_first and not NOT_SPACE.search(text, end):
+                yield from _unwrapped(Row(where, cells))
+            else:
+                yield Row(where, cells)
+    if item is not None:
+        line += text.count("\n", start)
+        raise UserError(f"{name} line {line}: the file ends before its closing `]`. Is it whole?")
 
 
-def _array(cursor: "_Cursor") -> Iterator[Row]:
-    cursor.skip()
-    index = 0
-    while (start := cursor.peek()) != "]":
-        if not start:
-            raise UserError(f"{cursor.where}: the file ends before its closing `]`. Is it whole?")
-        index += 1
-        row = cursor.row()
-        yield row._replace(where=f"{row.where} (item {index})")
-        if cursor.peek() == ",":
-            cursor.skip()
-    cursor.skip()
+def _decode(text: str, start: int, where: str) -> tuple[dict[str, Any], int]:
+    """The object that begins at `start`, and where it ends."""
+    try:
+        value, end = DECODER.raw_decode(text, start)
+    except json.JSONDecodeError as error:
+        cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        raise _invalid(where, f"{cause} at line {error.lineno}, column {error.colno}") from None
+    except RecursionError:
+        raise _invalid(where, "it is nested too deeply") from None
+    except ValueError:
+        raise _invalid(where, "an integer has too many digits: put it in quotes") from None
+    if end - start > MAX_ROW_SIZE:
+        raise too_large(where)
+    if not isinstance(value, dict):
+        raise UserError(f'{where}: a row must be an object such as {{"question": ...}}.')
+    return value, end
+
+
+def _invalid(where: str, cause: str) -> UserError:
+    return UserError(f"{where}: the row is not valid JSON ({cause}). Fix or remove it.")
 
 
 def _unwrapped(row: Row) -> list[Row]:
@@ -55,70 +81,3 @@ def _is_problem_list(value: Any) -> bool:
 
 def _has_prompt(cells: dict[str, Any]) -> bool:
     return any(normal_name(key) in PROMPTS for key in cells)
-
-
-class _Cursor:
-    """A position in the text, with a buffer that holds little more than the current row."""
-
-    def __init__(self, chunks: Iterator[str], name: str) -> None:
-        self.chunks, self.name = chunks, name
-        self.text, self.at, self.line = "", 0, 1
-
-    @property
-    def where(self) -> str:
-        return f"{self.name} line {self.line}"
-
-    def peek(self) -> str:
-        """The next character that is not white space; empty at the end."""
-        while True:
-            space = SPACE.match(self.text, self.at)
-            self._move(space.end() if space else self.at)
-            if self.at < len(self.text) or not self._read_more():
-                return self.text[self.at : self.at + 1]
-
-    def skip(self) -> None:
-        self._move(self.at + 1)
-
-    def row(self) -> Row:
-        where = self.where
-        value, end = self._decode()
-        if end - self.at > MAX_ROW_SIZE:
-            raise too_large(where)
-        if not isinstance(value, dict):
-            raise UserError(f'{where}: a row must be an object such as {{"question": ...}}.')
-        self._move(end)
-        return Row(where, value)
-
-    def _decode(self) -> tuple[Any, int]:
-        while True:
-            try:
-                return DECODER.raw_decode(self.text, self.at)
-            except json.JSONDecodeError as error:
-                near_end = error.pos >= len(self.text) - LONGEST_TOKEN
-                cut_short = near_end or error.msg.startswith("Unterminated string")
-                if cut_short and len(self.text) - self.at > MAX_ROW_SIZE:
-                    raise too_large(self.where) from None
-                line = self.line + self.text.count("\n", self.at, error.pos)
-                if not (cut_short and self._read_more()):
-                    cause = error.msg.removesuffix(" at").removesuffix(" starting")
-                    raise self._broken(f"{cause} at line {line}, column {error.colno}") from None
-            except RecursionError:
-                raise self._broken("it is nested too deeply") from None
-            except ValueError:
-                raise self._broken("an integer has too many digits: put it in quotes") from None
-
-    def _broken(self, cause: str) -> UserError:
-        return UserError(f"{self.where}: the row is not valid JSON ({cause}). Mend or remove it.")
-
-    def _move(self, end: int) -> None:
-        self.line += self.text.count("\n", self.at, end)
-        self.at = end
-
-    def _read_more(self) -> bool:
-        """At least doubles what is unread, so that a long row is not parsed once per chunk."""
-        unread, more, size = self.text[self.at :], [], 0
-        while size <= len(unread) and (chunk := next(self.chunks, None)) is not None:
-            more.append(chunk)
-            size += len(chunk)
-        self.text, self.at = unread + "".join(more), 0
-        return size > 0

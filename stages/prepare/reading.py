@@ -1,10 +1,10 @@
 """Every row of a source, in order, as a problem."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
-from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.data import SourceParams, SourceSpec, as_sources
 from rlvr.stages.prepare import sources
@@ -16,36 +16,12 @@ from rlvr.stages.prepare.json_rows import json_rows
 from rlvr.stages.prepare.layouts import Entry, Layout
 from rlvr.stages.prepare.row_template import row_template
 from rlvr.stages.prepare.rows import Row, Warn
-from rlvr.stages.prepare.text import lines, text_chunks
+from rlvr.stages.prepare.text import read_text
 
 TRAIN_SPLITS = ("train",)
 EVAL_SPLITS = ("test", "validation")
 COLUMNS_WITHIN = 100
 """So many rows with no prompt column, or no answer column, and a file is refused."""
-
-
-def _ignore(warning: str) -> None:
-    pass
-
-
-def read_problems(
-    spec: SourceSpec,
-    root: Path,
-    *,
-    needs_gold: bool = True,
-    needs_prompt: bool = True,
-    warn: Warn = _ignore,
-) -> Iterator[Problem]:
-    """Nothing is dropped: a row with no usable gold has an empty answer, for the verifier to say.
-
-    A code row with no usable tests raises UserError; `read_entries` gives the reason instead.
-    """
-    for entry in read_entries(
-        spec, root, needs_gold=needs_gold, needs_prompt=needs_prompt, warn=warn
-    ):
-        if entry.fault and entry.problem.task == "code":
-            raise UserError(f"{entry.where}: {entry.fault}. Mend or remove the row.")
-        yield entry.problem
 
 
 def read_entries(
@@ -54,10 +30,10 @@ def read_entries(
     *,
     needs_gold: bool = True,
     needs_prompt: bool = True,
-    warn: Warn = _ignore,
+    warn: Warn = lambda warning: None,
     splits: Sequence[str] = TRAIN_SPLITS,
 ) -> Iterator[Entry]:
-    """Each problem with its place and its fault. `splits` are tried where the source names none."""
+    """Every row, usable or not. `splits` are tried where the source names none."""
     for source in (resolve_benchmark(each, root) for each in as_sources(spec)):
         empty = True
         for rows in _tables(source, root, splits, warn):
@@ -134,13 +110,11 @@ def _file_rows(file: Path, name: str, source: SourceParams, warn: Warn) -> Itera
         from rlvr.stages.prepare.dataset_rows import arrow_rows, parquet_rows
 
         return parquet_rows(file, name) if suffix == ".parquet" else arrow_rows(file, name)
-    rest = text_chunks(file, name, warn)
-    start = next(rest)
-    chunks = chain([start], rest)
-    looks_like_json = start.lstrip().startswith(("{", "[")) and suffix not in (".csv", ".tsv")
+    text = read_text(file, name, warn)
+    looks_like_json = re.match(r"\s*[{\[]", text) and suffix not in (".csv", ".tsv")
     if looks_like_json or suffix in (".json", ".jsonl", ".ndjson"):
-        return json_rows(chunks, name)
+        return json_rows(text, name)
     named = list(filter(None, (source.prompt_column, source.answer_column, source.id_column)))
     if source.row_template:
         named += row_template(source.row_template).columns
-    return csv_rows(lines(chunks, name), name, KNOWN.union(map(normal_name, named)), warn)
+    return csv_rows(text, name, KNOWN.union(map(normal_name, named)), warn)

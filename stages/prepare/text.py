@@ -1,25 +1,15 @@
-"""A text file in whatever encoding it was saved, gzipped or not, as a stream of chunks."""
+"""The text of a file, gzipped or not, in whatever encoding it was saved."""
 
-import codecs
 import gzip
-import io
-import re
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from pathlib import Path
+
+import chardet
 
 from rlvr.stages.errors import UserError
 from rlvr.stages.prepare.rows import MAX_ROW_SIZE, Warn, too_large
 
-CHUNK = 2**20
-BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or a spreadsheet. Unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "a spreadsheet. Save it as CSV",
@@ -31,86 +21,45 @@ NOT_TEXT = {
 }
 
 
-def text_chunks(path: Path, name: str, warn: Warn) -> Iterator[str]:
-    """The file's text with every line ending as `\\n`."""
-    newlines = io.IncrementalNewlineDecoder(None, translate=True)
-    for text in _decoded(_byte_chunks(path, name), name, warn):
-        if translated := newlines.decode(text):
-            yield translated
-    yield newlines.decode("", final=True)
-
-
-def lines(chunks: Iterable[str], name: str) -> Iterator[str]:
-    """Lines with their ends. Unlike `str.splitlines`, only `\\n` ends one."""
-    number, size = 1, 0
-    started: list[str] = []
-    for chunk in chunks:
-        *ends, rest = chunk.split("\n")
-        for end in ends:
-            yield "".join([*started, end, "\n"])
-            number, size, started = number + 1, 0, []
-        started.append(rest)
-        size += len(rest)
-        if size > MAX_ROW_SIZE:
-            raise too_large(f"{name} line {number}")
-    yield "".join(started).rstrip("\x1a")  # DOS's end-of-file mark
-
-
-def _byte_chunks(path: Path, name: str) -> Iterator[bytes]:
+def read_text(path: Path, name: str, warn: Warn) -> str:
+    """Every line ends in `\\n`, and DOS's end-of-file mark is gone."""
+    data = _read_bytes(path, name)
+    for magic, what in NOT_TEXT.items():
+        if data.startswith(magic):
+            raise UserError(f"{name} is {what}.")
+    # Not charset-normalizer, which reads 7% of short UTF-8 files (one with `√2`) as Windows-1252.
+    found = chardet.detect(
+        data, max_bytes=len(data) + 1, include_encodings=ENCODINGS, compat_names=False
+    )
     try:
-        with ExitStack() as stack:
-            file = stack.enter_context(path.open("rb"))
-            zipped = file.peek(2).startswith(b"\x1f\x8b")
-            stream = stack.enter_context(gzip.open(file)) if zipped else file
-            while chunk := stream.read(CHUNK):
-                # A last byte of 0xE9 may be a letter or the start of one: what follows tells.
-                yield chunk if chunk[-1] < 0x80 else chunk + stream.read(4)
+        text = data.decode(found["encoding"] or "utf-8")
+        if found["encoding"] == "cp1252" and not data.decode("utf-8", "ignore").isascii():
+            data.decode("utf-8")  # Part of it is UTF-8, and would be garbled: raises at the rest.
+    except UnicodeDecodeError as error:
+        where = _line_after(data[: error.start], name)
+        raise UserError(
+            f"{where}: the bytes are not {error.encoding}. Save the whole file as UTF-8."
+        ) from None
+    if found["encoding"] == "cp1252":
+        warn(f"{name} was read as Windows-1252. If letters look wrong, save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def _read_bytes(path: Path, name: str) -> bytes:
+    blocks: list[bytes] = []
+    try:
+        with path.open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+            while block := stream.read(MAX_ROW_SIZE):
+                # No row ends in such a block, and the rest of that row might not fit in memory.
+                if len(block) == MAX_ROW_SIZE and not any(end in block for end in b"\n\r}"):
+                    raise too_large(_line_after(b"".join(blocks), name))
+                blocks.append(block)
     except (OSError, EOFError, zlib.error) as error:
         raise UserError(f"{name} cannot be read ({error}). Copy or download it again.") from error
+    return b"".join(blocks)
 
 
-def _decoded(chunks: Iterator[bytes], name: str, warn: Warn) -> Iterator[str]:
-    """Plain ASCII says nothing about the encoding, so the first other chunk decides it."""
-    decoder, encoding, line = None, None, 1
-    for index, chunk in enumerate(chunks):
-        if index == 0:
-            encoding = _declared_encoding(chunk, name)
-        if encoding is None and not chunk.isascii():
-            encoding = _guessed_encoding(chunk, name, warn)
-        if encoding and not decoder:
-            decoder = codecs.getincrementaldecoder(encoding)()
-        try:
-            text = decoder.decode(chunk, len(chunk) < CHUNK) if decoder else chunk.decode()
-        except UnicodeDecodeError as error:
-            line += error.object[: error.start].count(b"\n")
-            raise UserError(
-                f"{name} line {line}: the bytes are not {encoding}, though the file began as "
-                "that. Save the whole file as UTF-8."
-            ) from None
-        line += text.count("\n")
-        yield text
-
-
-def _declared_encoding(start: bytes, name: str) -> str | None:
-    for magic, what in NOT_TEXT.items():
-        if start.startswith(magic):
-            raise UserError(f"{name} is {what}.")
-    for mark, encoding in BOMS.items():
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[:400:2].count(0), start[1:400:2].count(0)
-    if abs(even - odd) > len(start[:400]) / 8:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
-
-
-def _guessed_encoding(chunk: bytes, name: str, warn: Warn) -> str:
-    text = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(
-        chunk, len(chunk) < CHUNK
-    )
-    has_stray_bytes = re.search("[\udc80-\udcff]", text)
-    has_utf8 = re.search("[^\x00-\x7f\udc80-\udcff]", text)
-    if has_utf8 or not has_stray_bytes:
-        return "utf-8"
-    warn(f"{name} is not UTF-8 and was read as Windows-1252. If letters look wrong, save as UTF-8.")
-    return "cp1252"
+def _line_after(data: bytes, name: str) -> str:
+    number = data.count(b"\n") + 1
+    return f"{name} line {number}"

@@ -13,10 +13,9 @@ from hypothesis import strategies as st
 
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.data import SourceParams
-from rlvr.stages.prepare import text
 from rlvr.stages.prepare.json_rows import json_rows
-from rlvr.stages.prepare.reading import read_problems
 from rlvr.stages.prepare.rows import MAX_ROW_SIZE
+from support.problems import read_problems
 
 PAIRS = [
     ("A café bill of 20 + 5?", "025"),
@@ -47,6 +46,7 @@ SAVED = {
     "semicolons.csv": table(";"),
     "sep_line.csv": "sep=;\n" + table(";"),
     "bom_crlf.csv": "\ufeff" + table().replace("\n", "\r\n"),
+    "dos_end_mark.csv": table() + "\x1a",
     "old_mac.csv": table().replace("\n", "\r"),
     "header_case.CSV": table(header=(" Question ", "FINAL Answer")),
     "title.csv": 'Question\nMy "best, and last\n,\n' + table(),
@@ -173,6 +173,16 @@ def test_an_oversized_row_is_refused_before_its_end_is_read(tmp_path, name, star
         read(tmp_path, f"{name}.gz", content)
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.jsonl", GOOD + '{"question": "LONG"}\n'), ("a.csv", "question,answer\nLONG,1\n")],
+    ids=["jsonl", "csv"],
+)
+def test_a_row_just_over_the_limit_is_refused(tmp_path, name, content):
+    with pytest.raises(UserError, match="line 2: the row is larger"):
+        read(tmp_path, name, content.replace("LONG", "x" * MAX_ROW_SIZE))
+
+
 def test_an_oversized_binary_row_is_refused(tmp_path):
     rows = pa.table({"question": ["a", "x" * (MAX_ROW_SIZE + 1)], "answer": ["1", "2"]})
     pq.write_table(rows, tmp_path / "a.parquet")
@@ -188,19 +198,44 @@ VALUES = st.recursive(
 
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
-@given(st.lists(st.dictionaries(st.text(), VALUES, max_size=3), max_size=4), st.integers(1, 30))
-def test_json_is_read_the_same_wherever_its_chunks_end(rows, size):
-    for content in (json.dumps(rows), "\n".join(map(json.dumps, rows))):
-        chunks = (content[start : start + size] for start in range(0, len(content), size))
-        assert [row.cells for row in json_rows(chunks, "a")] == rows
+@given(st.lists(st.dictionaries(st.text(), VALUES, max_size=3), max_size=4), st.none() | st.just(2))
+def test_json_rows_are_the_same_in_any_layout(rows, indent):
+    objects = [json.dumps(row, indent=indent) for row in rows]
+    for content in (json.dumps(rows, indent=indent), "\n".join(objects), "".join(objects)):
+        assert [row.cells for row in json_rows(content, "a")] == rows
+
+
+def test_each_json_row_knows_its_line():
+    content = '\n{"a":\n1}\n[\n{},\n\n{},]\n\ufeff{}'
+    places = ["a line 2", "a line 5 (item 1)", "a line 7 (item 2)", "a line 8"]
+    assert [row.where for row in json_rows(content, "a")] == places
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
-def test_the_first_accent_may_come_after_the_first_chunk(tmp_path, encoding):
-    header = "question,answer\r\n"
-    question = "x" * (text.CHUNK - len(header) - 1) + "é?"
-    content = f"{header}{question},1\r\n".encode(encoding)
+def test_the_first_accent_may_come_late(tmp_path, encoding):
+    question = "x" * 2**20 + "é?"
+    content = f"question,answer\r\n{question},1\r\n".encode(encoding)
     assert read(tmp_path, "a.csv", content) == [(question, "1")]
+
+
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+
+
+@pytest.mark.parametrize(
+    ("question", "encodings"),
+    [
+        *((word, [*UNICODE, "cp1252"]) for word in ("Zoë", "£5", "½ Größe ¾", "20°", "“a”")),
+        *((word, UNICODE) for word in ("√2 What is 20 + 5?", "π", "小明", "Розе")),
+        ("\x1b[31mred\x1b[0m", ["utf-8"]),
+    ],
+)
+def test_a_short_file_keeps_its_letters(tmp_path, question, encodings):
+    """A guess from statistics has little to go on here."""
+    row = json.dumps({"question": question, "answer": "1"}, ensure_ascii=False)
+    files = {"a.csv": f"{question}\nquestion,answer\n{question},1\n", "a.jsonl": row}
+    for encoding in encodings:
+        for name, content in files.items():
+            assert read(tmp_path, name, content.encode(encoding)) == [(question, "1")], encoding
 
 
 def test_folders_and_globs_are_read_in_name_order(tmp_path, jsonl):

@@ -6,7 +6,8 @@ import pytest
 
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.data import SourceParams
-from rlvr.stages.prepare.reading import read_entries, read_problems
+from rlvr.stages.prepare.reading import read_entries
+from support.problems import read_problems
 from support.public_data import public
 
 USER = {"role": "user", "content": "q"}
@@ -118,9 +119,17 @@ def test_each_row_of_a_mix_is_routed_to_its_verifier(tmp_path, jsonl):
     assert [problem.task for problem in read_problems(mix, tmp_path)] == ["code", "math", "math"]
 
 
-def test_code_with_no_tests_is_never_handed_to_a_verifier(tmp_path, jsonl):
-    with pytest.raises(UserError, match=r"a\.jsonl line 2: .*no tests"):
-        list(read_problems(jsonl("a.jsonl", [CODE, CODE | {"test_list": []}]), tmp_path))
+def test_code_with_no_tests_is_never_handed_to_a_verifier(run_prepare, jsonl):
+    checked = []
+
+    def check(problems):
+        checked.extend(problems)
+        return [None] * len(problems)
+
+    done = run_prepare(train=jsonl("a.jsonl", [CODE, CODE | {"test_list": []}]), check=check)
+    assert done.reasons == [("train", "a.jsonl line 2", "unusable")]
+    assert "no tests" in done.left_out[0]["detail"]
+    assert len(checked) == 1
 
 
 @pytest.mark.parametrize(

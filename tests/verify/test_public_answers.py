@@ -7,8 +7,8 @@ import pytest
 
 from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.params.verify import VerifyParams
-from rlvr.stages.prepare.reading import read_problems
 from rlvr.stages.verify.verifier import Verifier
+from support.problems import read_problems
 from support.public_data import public
 
 MATH_FILES = [
