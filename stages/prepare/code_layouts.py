@@ -19,8 +19,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from rlvr.stages.artifacts.problems import Prompt
+
 Row = Mapping[str, Any]
-Prompt = str | list[dict[str, str]]
 
 KEPT_SOLUTIONS = 5
 _PREPARING = (ast.Assign, ast.AnnAssign, ast.FunctionDef, ast.ClassDef)
