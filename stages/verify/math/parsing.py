@@ -1,4 +1,7 @@
-"""LaTeX to SymPy, by math-verify's parser with its guesses turned off. Imported only in workers."""
+"""LaTeX to SymPy, by math-verify's parser with its guesses turned off. Imported only in workers.
+
+The parser's private names are used here alone; tests/verify/test_math_parser.py holds them.
+"""
 
 import re
 from functools import lru_cache
@@ -35,7 +38,10 @@ _FUNCTIONS = ("f", "g")
 
 class _Parser(_Latex2Sympy):  # type: ignore[misc]
     def convert_postfix_list(self, arr: list[Any], i: int = 0) -> Any:
-        """Side by side means times. The stock parser sees a mixed number in `2(3)`, and gives 5."""
+        """Side by side means times. The stock parser sees a mixed number in `2(3)`, and gives 5.
+
+        It ignores its own option for this, `interpret_as_mixed_fractions`.
+        """
         factors = [self.convert_postfix(factor) for factor in arr[i:]]
         if len(factors) == 1:
             return factors[0]
