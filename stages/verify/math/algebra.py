@@ -18,10 +18,10 @@ from sympy.core.function import AppliedUndef
 from rlvr.stages.verify.math.compare import Comparison
 from rlvr.stages.verify.math.numbers import Number, exactly, read_number, same_number
 from rlvr.stages.verify.math.parsing import parse
+from rlvr.stages.verify.math.regions import mirrored
 
 DIGITS, WORKING_DIGITS = 30, 400
 POINTS, POSITIVE_POINTS, FEWEST_POINTS = 8, 5, 3
-_FLIPPED = {"<": ">", ">": "<", r"\le": r"\ge", r"\ge": r"\le", "=": "=", r"\ne": r"\ne"}
 
 
 def serve() -> Callable[[str, str, float, bool], bool]:
@@ -45,14 +45,13 @@ class SymPyAlgebra:
 
     def same_relation(self, gold: list[str], answer: list[str]) -> bool:
         """Each is a chain of sides and signs, which may be written from either end."""
-        backwards = [_FLIPPED.get(piece, piece) for piece in reversed(answer)]
         return any(
             gold[1::2] == chain[1::2]
             and all(
                 _false_on_error(_same_link, gold[start : start + 3], chain[start : start + 3])
                 for start in range(0, len(gold) - 1, 2)
             )
-            for chain in (answer, backwards)
+            for chain in (answer, mirrored(answer))
         )
 
 
@@ -105,11 +104,11 @@ def _is_numeric(expression: Any) -> bool:
 def _agree(gold: Any, answer: Any) -> bool:
     symbols = gold.free_symbols | answer.free_symbols
     if not symbols:
-        return _vanishes(gold - answer)
+        return _is_zero(gold - answer)
     agreed = 0
     for point in _points(symbols):
         left, right = gold.xreplace(point), answer.xreplace(point)
-        if _vanishes(left - right):
+        if _is_zero(left - right):
             agreed += 1
         elif _must_agree(left, right, point):
             return False
@@ -137,7 +136,7 @@ def _points(symbols: set[Any]) -> Iterator[dict[Any, Any]]:
         yield point
 
 
-def _vanishes(difference: Any) -> bool:
+def _is_zero(difference: Any) -> bool:
     if difference.is_Number:
         return bool(difference == 0)
     parts = difference.evalf(DIGITS, maxn=WORKING_DIGITS).as_real_imag()

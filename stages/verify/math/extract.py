@@ -17,7 +17,7 @@ LONGEST_GAP = 100
 """Boxes further apart than this are never one answer."""
 
 _PLACEHOLDER = re.compile(r"(?:\\[ ,;]|\\q?quad|\\phantom\{[^{}]*\}|[\s?])*+")
-_MOVES_ON = re.compile(
+_CORRECTION = re.compile(
     r"\b(?:actually|correct|correction|final|finally|hence|incorrect|instead|mean|mistake|no"
     r"|not|oops|rather|so|sorry|then|therefore|thus|wait|wrong|rightarrow|implies|approx)\b"
 )
@@ -114,8 +114,7 @@ def extract_answer(text: str, strict: bool = False) -> str | None:
     if strict:
         return None
     text = text[boxes[-1].end :] if boxes else text  # An empty box leaves no earlier answer.
-    answer = _stated(text) or _closing(_tail(text))
-    return _result_of(answer) if answer else None
+    return _result_of(_stated(text) or _closing(_tail(text)))
 
 
 def final_boxes(text: str) -> list[str]:
@@ -126,8 +125,7 @@ def final_boxes(text: str) -> list[str]:
 
 def stated_answer(text: str) -> str | None:
     """What follows the last `Answer:`, "the answer is" or the like."""
-    answer = _stated(text)
-    return _result_of(answer) if answer else None
+    return _result_of(_stated(text))
 
 
 def _is_placeholder(box: Box) -> bool:
@@ -149,7 +147,7 @@ def _given_together(gap: str) -> bool:
         return False
     if _FALLBACK.search(gap.lower()):
         return True
-    if _MOVES_ON.search(gap.lower()):
+    if _CORRECTION.search(gap.lower()):
         return False
     words = set(re.findall(r"(?<![\\a-z])[a-z]{2,}", gap.lower()))
     if not words:
@@ -157,21 +155,21 @@ def _given_together(gap: str) -> bool:
     return bool(words & _HEDGES) or ("and" in words and not re.search(r"\.\s", gap))
 
 
-def _stated(text: str) -> str | None:
+def _stated(text: str) -> str:
     markers = deque(_MARKER.finditer(text), maxlen=1)
     if not markers:
-        return None
+        return ""
     after = text[markers[0].end() :]
     rest = after.lstrip(" \t\r\n:*")
     is_heading = "\n" in after[: len(after) - len(rest)]
     ends = (match.start() for match in _CLAUSE_END.finditer(rest[:WINDOW]) if match["end"])
     clause = rest[: next(ends, len(rest))].strip(" \r,*")
     if len(clause) > WINDOW or (is_heading and _WORKING.match(rest)) or _REMARK.match(clause):
-        return None  # What counts is then the end of the text.
+        return ""  # What counts is then the end of the text.
     clause = _without_remark(clause)
     if mentions := _mentions(clause):
         return _asserted(mentions)
-    return clause if len(clause.split()) <= 3 else None  # Words or a bare formula: "Answer: east".
+    return clause if len(clause.split()) <= 3 else ""  # Words or a bare formula: "Answer: east".
 
 
 def _without_remark(clause: str) -> str:
@@ -216,9 +214,9 @@ def _tail(text: str) -> str:
     return tail.partition("\n" if "\n" in tail else " ")[2]
 
 
-def _closing(text: str) -> str | None:
+def _closing(text: str) -> str:
     mentions = _mentions(text)
-    return mentions[-1].text if mentions else None
+    return mentions[-1].text if mentions else ""
 
 
 def _mentions(text: str) -> list[_Mention]:
@@ -267,9 +265,7 @@ def _values(text: str) -> Iterator[_Value]:
 
 
 def _trimmed(stretch: str) -> str:
-    start = _LOOSE_START.match(stretch)
-    assert start is not None
-    stretch = _LOOSE_END.sub("", stretch[start.end() :])
+    stretch = _LOOSE_END.sub("", _LOOSE_START.sub("", stretch, count=1))
     closes_a_remark = stretch.count(")") > stretch.count("(") + stretch.count("[")
     return stretch.removesuffix(")") if closes_a_remark else stretch
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from rlvr.stages.verify.math.notation import enclosed, split
 
 RELATION = r"(<|>|=|\\(?:le|ge|ne)(?![a-zA-Z]))"
-_VARIABLE = re.compile(r"(?:[a-zA-Z]|\\(?!pi|infty)[a-zA-Z]+)(?:_\w|_\{\w+\})?")
-_MIRRORED = {">": "<", r"\ge": r"\le"}
+_is_variable = re.compile(r"(?:[a-zA-Z]|\\(?!pi|infty)[a-zA-Z]+)(?:_\w|_\{\w+\})?").fullmatch
+_MIRRORED = {"<": ">", ">": "<", r"\le": r"\ge", r"\ge": r"\le"}
+_OPENING, _CLOSING = {"<": "(", r"\le": "["}, {"<": ")", r"\le": "]"}
 _LOWEST, _HIGHEST = r"-\infty", r"\infty"
 
 
@@ -50,17 +51,22 @@ def _bracketed(text: str) -> Region | None:
     return None
 
 
+def mirrored(chain: list[str]) -> list[str]:
+    """The same sides and signs from the other end: `5 > x` for `x < 5`."""
+    return [_MIRRORED.get(piece, piece) for piece in reversed(chain)]
+
+
 def _inequality(text: str) -> Region | None:
     chain = split(text, RELATION)
-    if len(chain) > 1 and all(sign in _MIRRORED for sign in chain[1::2]):
-        chain = [_MIRRORED.get(piece, piece) for piece in reversed(chain)]
+    if set(chain[1::2]) <= {">", r"\ge"}:
+        chain = mirrored(chain)
     match chain:
         case [low, "<" | r"\le" as left, name, "<" | r"\le" as right, high] if _is_variable(name):
-            pieces = [Interval("(["[left != "<"], low, high, ")]"[right != "<"])]
+            pieces = [Interval(_OPENING[left], low, high, _CLOSING[right])]
         case [name, "<" | r"\le" as sign, high] if _is_variable(name):
-            pieces = [Interval("(", _LOWEST, high, ")]"[sign != "<"])]
+            pieces = [Interval("(", _LOWEST, high, _CLOSING[sign])]
         case [low, "<" | r"\le" as sign, name] if _is_variable(name):
-            pieces = [Interval("(["[sign != "<"], low, _HIGHEST, ")")]
+            pieces = [Interval(_OPENING[sign], low, _HIGHEST, ")")]
         case [name, "=", point] if _is_variable(name):
             pieces = [Interval("[", point, point, "]")]
         case [name, r"\ne", point] if _is_variable(name):
@@ -68,7 +74,3 @@ def _inequality(text: str) -> Region | None:
         case _:
             return None
     return Region({name}, pieces)
-
-
-def _is_variable(text: str) -> bool:
-    return bool(_VARIABLE.fullmatch(text))

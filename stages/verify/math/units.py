@@ -1,6 +1,8 @@
 r"""What follows a value: `\text{ cm}^2`, `%`, `^\circ`, "th", "apples", a number base.
 
-A bare letter is never a unit: `2m` is a product.
+A bare letter is never a unit: `2m` is a product. Units are only respelled, never converted,
+and from a short table, as most words after a number name the things counted: to Pint, "pins" are
+picoinches and "pm" is a picometre, and SymPy lacks "lb", "min" and "kilowatt".
 """
 
 import re
@@ -9,44 +11,20 @@ from typing import NamedTuple
 
 PERCENT, DEGREES = "%", "°"
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
-_MEASURES = {
-    spelling: line.split()[0]
-    for line in [
-        "mm millimeter millimetre",
-        "cm centimeter centimetre",
-        "m meter metre",
-        "km kilometer kilometre",
-        "in inch inche",
-        "ft foot feet",
-        "yd yard",
-        "mi mile",
-        "mg milligram",
-        "g gram",
-        "kg kilogram",
-        "lb pound",
-        "oz ounce",
-        "ml milliliter millilitre",
-        "l liter litre",
-        "s sec second",
-        "min minute",
-        "h hr hour",
-        "day",
-        "week",
-        "month",
-        "year",
-        "cent",
-        "dollar",
-        "rad radian",
-        "am",
-        "pm",
-    ]
-    for spelling in line.split()
-}
+_SYNONYMS = (
+    "mm millimeter millimetre, cm centimeter centimetre, m meter metre, km kilometer kilometre, "
+    "in inch inche, ft foot feet, yd yard, mi mile, "
+    "mg milligram, g gram, kg kilogram, lb pound, oz ounce, "
+    "ml milliliter millilitre, l liter litre, "
+    "s sec second, min minute, h hr hour, day, week, month, year, am, pm, "
+    "cent, dollar, rad radian"
+)
+_SYMBOL_OF = {word: group.split()[0] for group in _SYNONYMS.split(",") for word in group.split()}
 _RATES = {"mph": "mi/h", "kph": "km/h", "kmph": "km/h"}
 _PREFIXES = {"": "", "milli": "m", "kilo": "k", "mega": "M", "giga": "G"}
 _DERIVED = {"newton": "N", "joule": "J", "watt": "W", "volt": "V", "pascal": "Pa", "hertz": "Hz"}
 _DERIVED |= {"ampere": "A", "kelvin": "K", "electronvolt": "eV", "mole": "mol"}
-_MEASURES |= {
+_SYMBOL_OF |= {
     prefix + name: letter + symbol
     for prefix, letter in _PREFIXES.items()
     for name, symbol in _DERIVED.items()
@@ -59,7 +37,7 @@ _NOT_A_UNIT = re.compile(
     r"|half|halves|thirds?|fourths|quarter|tenths|hundredths|factorial|maybe|if|unless|is|pi"
     r"|trillion|negative|below|above|[xyz]+|abcd?)\b|^\W*squared"
 )
-_SHORT_UNITS = "|".join(unit for unit in _MEASURES if len(unit) == 2)
+_SHORT_UNITS = "|".join(unit for unit in _SYMBOL_OF if len(unit) == 2)
 _UNIT = re.compile(
     rf"""(?<=[^\s+\-*/=^_(,{{])(?:
         \ ?(?P<percent>%)
@@ -96,10 +74,10 @@ def split_unit(text: str) -> Quantity:
         return Quantity(text)
     first = re.search("[a-z]+", spelled.lower())
     scale = _SCALES.get(first[0].removesuffix("s"), 1) if first else 1
-    return Quantity(value, _measure(spelled), scale)
+    return Quantity(value, _normal_unit(spelled), scale)
 
 
-def _measure(spelled: str) -> str:
+def _normal_unit(spelled: str) -> str:
     """One spelling, `m^1 s^-2`, for `m/s^2`, `m s^{-2}` and "meters per second squared"."""
     spelled = re.sub("[a-z]+", lambda word: _RATES.get(word[0], word[0]), spelled)
     spelled = re.sub(r"\bin (?!per\b|squared\b)(?=[a-z])", "of ", spelled)  # As in "in total".
@@ -121,4 +99,4 @@ def _measure(spelled: str) -> str:
 def _unit(word: str) -> str | None:
     if _SYMBOL.fullmatch(word):
         return word
-    return _MEASURES.get(word.lower().removesuffix("s") or "s")
+    return _SYMBOL_OF.get(word.lower().removesuffix("s") or "s")
