@@ -29,13 +29,13 @@ def preview(source: str, show_all: bool) -> None:
     from rlvr.stages.prepare.reading import read_entries
     from rlvr.stages.prepare.screening import Screened
 
-    screened = Screened(source, read_entries(source, Path.cwd(), warn=_warn))
+    screened = Screened(source, read_entries(source, Path.cwd(), warn=warn))
     for entry in screened.entries[: None if show_all else SHOWN]:
         click.echo(_as_json(entry).encode())
     tasks = Counter(entry.problem.task for entry in screened.entries)
     screened.drop_unusable_and_repeated()
     for line in screened.summary():
-        _warn(f"prepare will leave out {line}")
+        warn(f"prepare will leave out {line}")
     kinds = ", ".join(f"{count} {task}" for task, count in tasks.items())
     counts = f"{screened.rows} rows ({kinds}), {len(screened.entries)} usable and distinct."
     is_whole = show_all or screened.rows <= SHOWN
@@ -52,5 +52,6 @@ def _as_json(entry: "Entry") -> str:
     return json.dumps(shown, ensure_ascii=False).translate(ESCAPED)
 
 
-def _warn(warning: str) -> None:
+def warn(warning: str) -> None:
+    """On standard error, which leaves standard output to the JSON lines."""
     click.echo(f"warning: {warning}", err=True)

@@ -1,16 +1,28 @@
-"""Settings and sets for scoring a model with no workspace."""
+"""Scoring a model with no workspace."""
 
 import re
-from collections.abc import Sequence
+import shutil
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from rlvr.stages.evaluate.stage import EvalSets
+from rlvr.stages.errors import UserError
+from rlvr.stages.evaluate import wording
+from rlvr.stages.evaluate.results import Evaluation
+from rlvr.stages.evaluate.stage import EvalSets, eval_sets, evaluate_policy, evaluation_fingerprint
 from rlvr.stages.params.data import as_sources
 from rlvr.stages.params.load import load_params, parse_params
 from rlvr.stages.params.settings import Params
-from rlvr.stages.prepare.sources import HUB
+from rlvr.stages.policy.source import download, hub_revision, local_folder
+from rlvr.stages.policy.tokenizer import load_tokenizer
+from rlvr.stages.prepare.sources import HUB, source_identity
+from rlvr.stages.prepare.stage import prepare_eval_set
+from rlvr.stages.rollout.engine import choose_engine
+from rlvr.stages.user_code import UserCode
+from rlvr.stages.verify.verifier import Verifier
 
 MAX_TOKENS = 4096
 PROMPT_TOKENS = 32768
@@ -26,6 +38,9 @@ BORROWED: dict[str, Any] = {
 """What is taken from a params.yaml: how to ask and grade, but not what, or at what length."""
 SAYS_LITTLE = ("test", "train", "validation", "eval", "data")
 
+Say = Callable[[str], None]
+Warn = Callable[[str | None], None]
+
 
 def standalone_params(settings_file: Path, options: dict[str, dict[str, Any]]) -> Params:
     """`options` are settings by section, in which None means that none was given."""
@@ -38,6 +53,25 @@ def standalone_params(settings_file: Path, options: dict[str, dict[str, Any]]) -
     return parse_params(content, "The options")
 
 
+def evaluate_model(
+    params: Params, sources: Sequence[str], out: Path | None, say: Say, warn: Warn
+) -> None:
+    """Say the figures of every source. They and the samples are kept only in `out`, if given."""
+    if out and out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise UserError(f"--out: {out} exists already, and is left as it is. Name a new folder.")
+    with TemporaryDirectory() as scratch:
+        for name, result in _score(params, sources, Path(scratch), say, warn).sets.items():
+            say("\n".join([f"{name}: {wording.result_line(result)}", *wording.split_lines(result)]))
+            warn(wording.no_verdict_warning(name, result))
+            warn(wording.truncation_warning(name, result, "--max-tokens"))
+        if out:
+            try:
+                shutil.copytree(Path(scratch, "evaluation"), out, dirs_exist_ok=True)
+            except OSError as error:
+                raise UserError(f"--out: {out} could not be written ({error}).") from None
+            say(f"samples and figures: {out}")
+
+
 def named_sources(sources: Sequence[str]) -> dict[str, str]:
     """A distinct name for each source, which also suits a file."""
     named: dict[str, str] = {}
@@ -48,7 +82,43 @@ def named_sources(sources: Sequence[str]) -> dict[str, str]:
     return named
 
 
-def fitted(params: Params, sets: EvalSets, context: int | None = None) -> Params:
+def _score(
+    params: Params, sources: Sequence[str], scratch: Path, say: Say, warn: Warn
+) -> Evaluation:
+    """Every source is read and checked before any weights load."""
+    here, folder = Path.cwd(), _model_folder(params, sources)
+    tokenizer, needs_gold = load_tokenizer(folder), params.verify.is_built_in
+    code = UserCode(here)
+    with Verifier(params.verify, code) as verifier:
+        for name, source in named_sources(sources).items():
+            check, path = verifier.check_problems, scratch / f"{name}.parquet"
+            lines = prepare_eval_set(
+                name, source, params.data, tokenizer, check, here, path, needs_gold=needs_gold
+            )
+            say("\n".join(lines))
+        sets = eval_sets(scratch, params)
+        from rlvr.stages.worker.local import Worker
+
+        with closing(Worker(_fitted(params, sets), folder)) as worker:
+            warn(worker.engine_advice())
+            params = _fitted(params, sets, worker.context_length)
+            rewards = code.digest(params.verify.functions())
+            blank = Evaluation(fingerprint=evaluation_fingerprint(sets, params, rewards), sets={})
+            return evaluate_policy(worker, verifier, sets, params, scratch / "evaluation", blank)
+
+
+def _model_folder(params: Params, sources: Sequence[str]) -> Path:
+    """A misspelt source or a missing engine is refused before the download."""
+    source_identity(list(sources), Path.cwd(), file_digest=str)
+    choose_engine(params.rollout.engine, params.compute.device)
+    name = params.model.name
+    try:
+        return local_folder(name, Path.cwd()) or download(name, hub_revision(name, None))
+    except UserError as error:
+        raise UserError(str(error).replace("model.name", "--model")) from None
+
+
+def _fitted(params: Params, sets: EvalSets, context: int | None = None) -> Params:
     """Sized to the prompts. With no length asked for, responses get what the context allows."""
     longest = max(len(problem.prompt_ids) for each in sets.values() for problem in each.all())
     room = min(MAX_TOKENS, context - longest) if context and context > longest else MAX_TOKENS
