@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.services.definition import stage_flow
-from rlvr.flows.tracking.mlflow_runs import connect
+from rlvr.flows.tracking.mlflow_runs import connect, first_line
 from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.advise import stage
 from rlvr.stages.advise.page import advice_page
@@ -36,8 +36,7 @@ def advise(spec: Spec, verifier: Verifier, prompts: int, group_size: int) -> Non
     try:
         _track(spec, asked, figures(advice), folder)
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0][:160]
-        warn(f"MLflow did not record this advice ({cause}).")
+        warn(f"MLflow did not record this advice ({first_line(error)}).")
 
 
 def _measure(spec: Spec, verifier: Verifier, prompts: int, group_size: int) -> stage.Advice:

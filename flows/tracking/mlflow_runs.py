@@ -7,7 +7,7 @@ import re
 import subprocess
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,6 +25,7 @@ from rlvr.stages.params.settings import Params
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities import Run
 
 RETRY_SECONDS = 60
 TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}
@@ -46,10 +47,15 @@ def compare_view_url(state: Path, experiment: str, run_ids: list[str]) -> str:
     return f"{_ui(state)}/#/compare-runs?runs={runs}&experiments={experiments}"
 
 
-def newest_run(client: "MlflowClient", experiment: str, key: str) -> str | None:
-    """The id of the latest run of the journal that has this key."""
-    found = client.search_runs([experiment], f"tags.`rlvr.key` = '{key}'", max_results=1)
-    return str(found[0].info.run_id) if found else None
+def newest_run(client: "MlflowClient", experiment: str, tag: str, value: str) -> "Run | None":
+    found = client.search_runs([experiment], f"tags.`{tag}` = '{value}'", max_results=1)
+    return found[0] if found else None
+
+
+def set_tags(client: "MlflowClient", run_id: str, tags: Iterable[tuple[str, str]]) -> None:
+    from mlflow.entities import RunTag
+
+    client.log_batch(run_id, tags=[RunTag(*tag) for tag in tags])
 
 
 def published_run_url(root: Path) -> str | None:
@@ -57,8 +63,8 @@ def published_run_url(root: Path) -> str | None:
     with suppress(Exception):
         key = read_json(root / "artifacts" / "checkpoint" / "run.json")["key"]
         client, experiment = connect(root / ".rlvr")
-        if run_id := newest_run(client, experiment, key):
-            return run_url(root / ".rlvr", experiment, run_id)
+        if run := newest_run(client, experiment, "rlvr.key", key):
+            return run_url(root / ".rlvr", experiment, run.info.run_id)
     return None
 
 
@@ -104,15 +110,37 @@ def safe_name(name: str) -> str:
     return safe if safe == spelt and "_at_" not in name else f"{safe}_{digest(name)[:6]}"
 
 
-class Tracker:
+class TolerantRun:
+    """A run in MLflow, whose outage costs one warning: `outage`, with its cause in the braces."""
+
+    def __init__(self, state: Path, outage: str) -> None:
+        self._state, self._outage = state, outage
+        self._client: MlflowClient | None = None
+        self._failed_at: float | None = None
+        self.run_id = self._experiment = ""
+
+    @property
+    def url(self) -> str | None:
+        return run_url(self._state, self._experiment, self.run_id) if self.run_id else None
+
+    @contextmanager
+    def _tolerant(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if self._failed_at is None:
+                warn(self._outage.format(first_line(error)))
+            self._client, self._failed_at = None, time.monotonic()
+
+
+class Tracker(TolerantRun):
     """Logs from the journal, so what an outage or a kill left out is made up later."""
 
     def __init__(self, params: Params, journal: Journal, state: Path) -> None:
-        self._params, self._journal, self._state = params, journal, state
-        self._client: MlflowClient | None = None
-        self._failed_at: float | None = None
+        outage = "MLflow is not recording ({}). It catches up when it can be reached."
+        super().__init__(state, outage)
+        self._params, self._journal = params, journal
         self._logged = self._reached = 0
-        self.run_id = self._experiment = ""
 
     @contextmanager
     def training(self, done: int) -> Iterator[None]:
@@ -146,9 +174,9 @@ class Tracker:
             while client and self._logged < last:
                 step = self._logged + 1
                 metrics = read_json(self._journal.files(step).summary) | {"iteration": step}
-                self._send(
-                    client, metrics | dict(seconds if seconds and step == last else {}), step
-                )
+                if seconds and step == last:
+                    metrics |= seconds
+                self._send(client, metrics, step)
                 self._logged = step
 
     def log(self, metrics: Mapping[str, float], step: int) -> None:
@@ -166,10 +194,8 @@ class Tracker:
                 self._send(client, new, step)
 
     def _summarise(self, status: str) -> None:
-        url = run_url(self._state, self._experiment, self.run_id) if self.run_id else None
-        attach_summary(
-            "training", training_summary(self._params, self._journal, self._reached, status), url
-        )
+        summary = training_summary(self._params, self._journal, self._reached, status)
+        attach_summary("training", summary, self.url)
 
     def _send(self, client: "MlflowClient", metrics: Mapping[str, float], step: int) -> None:
         from mlflow.entities import Metric
@@ -187,7 +213,7 @@ class Tracker:
             self._client = client
         return self._client
 
-    def _find_or_create(self, client: "MlflowClient", experiment: str) -> Any:
+    def _find_or_create(self, client: "MlflowClient", experiment: str) -> "Run":
         from mlflow.entities import Param
 
         # Written before the run is made, so a kill between the two leaves no second run.
@@ -195,10 +221,10 @@ class Tracker:
         if not token_file.exists():
             write_text(token_file, uuid.uuid4().hex)
         token = digest(token_file.read_text())
-        found = client.search_runs([experiment], f"tags.`rlvr.journal` = '{token}'")
+        found = newest_run(client, experiment, "rlvr.journal", token)
         tags = {"rlvr.journal": token, "rlvr.key": self._journal.key}
         name = f"{self._params.variant} seed {self._params.seed}"
-        run = found[0] if found else client.create_run(experiment, tags=tags, run_name=name)
+        run = found or client.create_run(experiment, tags=tags, run_name=name)
         if not run.data.params:
             # Only what the key fixes: MLflow refuses a new value for a param.
             settings = read_json(self._journal.record)["experiment"]
@@ -209,8 +235,6 @@ class Tracker:
         return run
 
     def _tag(self, client: "MlflowClient") -> None:
-        from mlflow.entities import RunTag
-
         params, record = self._params, read_json(self._journal.record)
         free = params.model_dump(mode="json", include={"data", "train", "compute"})
         tags = flatten(free | {part: record.get(part, {}) for part in ("software", "machine")})
@@ -218,17 +242,7 @@ class Tracker:
         if commit := _git_commit(self._state.parent):
             tags["mlflow.source.git.commit"] = commit
         tags |= json.loads(os.environ.get(RUN_TAGS) or "{}")
-        client.log_batch(self.run_id, tags=[RunTag(*each) for each in _texts(tags)])
-
-    @contextmanager
-    def _tolerant(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            if self._failed_at is None:
-                cause = first_line(error)
-                warn(f"MLflow is not recording ({cause}). It catches up when it can be reached.")
-            self._client, self._failed_at = None, time.monotonic()
+        set_tags(client, self.run_id, _texts(tags))
 
 
 def _ui(state: Path) -> str:
