@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from rlvr.stages.compare.comparison import Comparison
-from rlvr.stages.compare.differences import ERROR_RATE, Difference, accuracies, eval_sets
+from rlvr.stages.compare.differences import ERROR_RATE, accuracies, eval_sets
 
 
 class Table(NamedTuple):
@@ -51,8 +51,9 @@ def _result_table(comparison: Comparison, eval_set: str) -> Table:
         after = accuracies(comparison.trained[variant], eval_set).values()
         means = [f"{fmean(each):.3f}" if each else "-" for each in (before, after)]
         by_seed = " ".join(f"{value:.3f}" for value in after) or "-"
-        if variant in found:
-            versus = _difference_cells(found[variant])
+        if difference := found.get(variant):
+            ends = " to ".join(f"{end:+.3f}" for end in difference.interval or ()) or "-"
+            versus = [f"{difference.mean:+.3f}", ends, difference.verdict]
         else:
             versus = ["-", "-", "reference" if variant == comparison.variants[0] else "unpaired"]
         rows.append([variant, *means, by_seed, *versus])
@@ -64,8 +65,3 @@ def _result_table(comparison: Comparison, eval_set: str) -> Table:
     interval = f"{1 - ERROR_RATE:.0%} interval"
     header = ["variant", "base", "trained", "by seed", "difference", interval, "verdict"]
     return Table(caption, header, rows)
-
-
-def _difference_cells(difference: Difference) -> list[str]:
-    interval = " to ".join(f"{end:+.3f}" for end in difference.interval or ()) or "-"
-    return [f"{difference.mean:+.3f}", interval, difference.verdict]

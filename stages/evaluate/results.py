@@ -108,10 +108,9 @@ def accuracy_changes(before: Path, after: Path) -> dict[str, Estimate]:
 
 
 def _set_scores(folder: Path, name: str) -> dict[str, float]:
-    ids = read_table(samples_file(folder, "rollouts", name), ["problem_id"])[0][
-        "problem_id"
-    ].to_pylist()
-    correct = read_table(samples_file(folder, "rewards", name))[0]["correct"].to_pylist()
+    rollouts, _ = read_table(samples_file(folder, "rollouts", name), ["problem_id"])
+    rewards, _ = read_table(samples_file(folder, "rewards", name))
+    ids, correct = rollouts["problem_id"].to_pylist(), rewards["correct"].to_pylist()
     verdicts = defaultdict(list)
     for id, is_correct in zip(ids, correct, strict=True):
         verdicts[id].append(is_correct)

@@ -53,10 +53,8 @@ def evaluate_policy(
     fingerprint = conditions.fingerprint
     with replacing(out) as folder:
         for name, stored in sets.items():
-            problems, sampling = (
-                stored.all(),
-                params.evaluate.sampling(name, params.rollout.max_tokens),
-            )
+            problems = stored.all()
+            sampling = params.evaluate.sampling(name, params.rollout.max_tokens)
             rollouts = sample_groups(
                 sampler,
                 problems,

@@ -53,12 +53,7 @@ class Axis:
 
 
 def line_chart(
-    title: str,
-    series: Sequence[Series],
-    *,
-    x_label: str = "iteration",
-    y_includes: Sequence[float] = (0,),
-    note: str = "",
+    title: str, series: Sequence[Series], *, x_label: str = "iteration", note: str = ""
 ) -> Markup:
     """A line per series, with a band if it has `low` and `high`. Empty series are left out."""
     series = [each for each in series if len(each.x)]
@@ -67,7 +62,7 @@ def line_chart(
     xs = [value for each in series for value in each.x]
     ys = [value for each in series for value in (*each.y, *each.low, *each.high)]
     x = _axis(xs, LEFT, RIGHT, tight=True, integers=all(isinstance(value, int) for value in xs))
-    y = _axis([*ys, *y_includes], BOTTOM, TOP)
+    y = _axis([*ys, 0], BOTTOM, TOP)
     lines = [
         {
             "name": each.name,

@@ -1,1 +1,1 @@
-"""Self-contained HTML pages: the run's report, and parts that other pages share."""
+"""The run's report, a self-contained HTML page."""

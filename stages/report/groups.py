@@ -8,13 +8,8 @@ from statistics import fmean
 from typing import NamedTuple, TypeVar
 
 from rlvr.stages.artifacts.batch import Rollout
-from rlvr.stages.artifacts.problems import Problem, ProblemSet, Prompt
-from rlvr.stages.artifacts.samples import (
-    Advantage,
-    Reward,
-    read_advantages,
-    read_rewards,
-)
+from rlvr.stages.artifacts.problems import Problem, ProblemSet
+from rlvr.stages.artifacts.samples import Advantage, Reward, read_advantages, read_rewards
 from rlvr.stages.report.published import PublishedRun
 
 Item = TypeVar("Item")
@@ -49,7 +44,12 @@ class ShownGroup:
 
     @property
     def prompt(self) -> str:
-        return _as_text(self.problem.prompt)
+        prompt = self.problem.prompt
+        if isinstance(prompt, str):
+            return prompt
+        if len(prompt) == 1:
+            return prompt[0]["content"]
+        return "\n\n".join(f"{message['role']}: {message['content']}" for message in prompt)
 
     @property
     def shown(self) -> list[Response]:
@@ -112,11 +112,3 @@ def _groups(run: PublishedRun, iteration: int, problems: ProblemSet) -> list[Sho
     chosen = spread(groups, GROUPS)
     asked = problems.with_ids([group[0].rollout.problem_id for group in chosen])
     return list(map(ShownGroup, asked, chosen))
-
-
-def _as_text(prompt: Prompt) -> str:
-    if isinstance(prompt, str):
-        return prompt
-    if len(prompt) == 1:
-        return prompt[0]["content"]
-    return "\n\n".join(f"{message['role']}: {message['content']}" for message in prompt)

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rlvr.stages.compare.differences import differences
-from rlvr.stages.compare.interval import margin
+from rlvr.stages.compare.differences import differences, margin
 
 
 def simulate(rng, gains, *, seed_spread, problem_spread=0.0, problems=200, seeds=3, sets=1):
