@@ -24,7 +24,8 @@ def test_training_goes_on_while_mlflow_is_down_and_mlflow_catches_up(
         assert (workspace / "artifacts" / "policy" / "model.safetensors").exists()
         assert capsys.readouterr().out.count("MLflow is not recording") == 1
 
-        tracker = Tracker(Spec(workspace))
+        spec = Spec(workspace)
+        tracker = Tracker(spec.params, spec.journal, spec.state)
         with tracker.training(2):
             tracker.log_iterations(3)
             assert not tracker.run_id
