@@ -16,6 +16,7 @@ from support.tiny import save_tiny_model, write_tiny_problems
 from support.workspaces import OWN_SERVER, TINY, command, configure, contents
 
 ROOT = Path(__file__).resolve().parent.parent
+SINCE_FORMAT_2 = ("loss_mask", "length", "turns", "stop_reason")
 
 
 def exported(revision: str, folder: Path) -> Path:
@@ -39,11 +40,17 @@ def repro_seconds(source: Path, workspace: Path, model: Path) -> float:
     return time.perf_counter() - start
 
 
+def format_1_rows(file: Path) -> list[dict[str, object]]:
+    table = pq.read_table(file)
+    added = {"problem_id"} if "reward" in table.column_names else {*SINCE_FORMAT_2}
+    return table.drop_columns(list(added & {*table.column_names})).to_pylist()
+
+
 def outcome(workspace: Path) -> dict[str, object]:
     """Rows and not bytes, since a table's header has a digest of the code."""
     artifacts = workspace / "artifacts"
     tables = {
-        str(file.relative_to(artifacts)): pq.read_table(file).to_pylist()
+        str(file.relative_to(artifacts)): format_1_rows(file)
         for file in artifacts.rglob("*.parquet")
     }
     return tables | contents(artifacts, "**/*.safetensors")

@@ -126,3 +126,18 @@ def first_run(tiny_model_folder, tmp_path_factory):
 @pytest.fixture
 def finished_workspace(first_run, tmp_path):
     return shutil.copytree(first_run.workspace, tmp_path / "workspace")
+
+
+@pytest.fixture
+def work(monkeypatch):
+    """Lists what costs a model's time: each "sample" and "update" of this process's worker."""
+    from rlvr.stages.worker.local import Worker
+
+    calls = []
+
+    def counted(real):
+        return lambda *given: calls.append(real.__name__) or real(*given)
+
+    monkeypatch.setattr(Worker, "sample", counted(Worker.sample))
+    monkeypatch.setattr(Worker, "update", counted(Worker.update))
+    return calls

@@ -20,7 +20,7 @@ class ResidentPolicy:
     """Loaded when first needed. Version N is the policy after N iterations; 0 is the base."""
 
     def __init__(self, spec: Spec) -> None:
-        self._spec = spec
+        self.spec = spec
         self._worker: AnyWorker | None = None
         self._background = ThreadPoolExecutor(1)
         self._sealing: Future[None] | None = None
@@ -36,7 +36,7 @@ class ResidentPolicy:
     def load(self, version: int) -> None:
         """Start from that version's checkpoint, which is known to be whole."""
         self._drop_worker()
-        spec = self._spec
+        spec = self.spec
         checkpoint = spec.journal.checkpoint(version) if version else None
         self._worker = start_worker(
             spec.params, spec.base_model, checkpoint, version, training=True, shared=spec.journals
@@ -44,7 +44,7 @@ class ResidentPolicy:
 
     def learn(self, files: IterationFiles, rollouts: Batch) -> dict[str, float]:
         """Apply an iteration's stored samples to the policy that drew them; return the metrics."""
-        spec, version = self._spec, files.iteration - 1
+        spec, version = self.spec, files.iteration - 1
         policy = spec.identity.policy(version)
         headers = {path: read_header(path) for path in files.draws("rollouts")}
         for path, header in headers.items():
@@ -68,7 +68,7 @@ class ResidentPolicy:
     def checkpoint(self, version: int) -> None:
         """Save the policy now. In the background, seal the checkpoint and then prune older ones."""
         self.await_checkpoint()
-        spec, save = self._spec, self.learner(version).save
+        spec, save = self.spec, self.learner(version).save
         seal = begin_checkpoint(spec.journal.checkpoint(version), version, save)
 
         def finish() -> None:
@@ -94,14 +94,14 @@ class ResidentPolicy:
         """By a checkpoint and replay, if need be."""
         if not self._worker or self._worker.version != version:
             self.await_checkpoint()
-            start = self._spec.journal.last_whole_checkpoint(version, warn) if version else 0
+            start = self.spec.journal.last_whole_checkpoint(version, warn) if version else 0
             if not (self._worker and start <= self._worker.version < version):
                 self.load(start)
         assert self._worker
         if self._worker.version < version:
             say(f"replaying the stored iterations {self._worker.version + 1} to {version}")
         while self._worker.version < version:
-            files = self._spec.files(self._worker.version + 1)
+            files = self.spec.files(self._worker.version + 1)
             self.learn(files, files.rollouts())
         return self._worker
 

@@ -8,6 +8,7 @@ from prefect import Flow
 from prefect.runtime import flow_run
 
 from rlvr.flows.run.record import TRIAL
+from rlvr.flows.run.spec import Spec
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -36,6 +37,9 @@ def _plain(parameters: dict[str, Any]) -> dict[str, Any]:
     plain: dict[str, Any] = {
         k: v for k, v in parameters.items() if isinstance(v, str | int | list | os.PathLike)
     }
+    for value in parameters.values():
+        if isinstance(spec := getattr(value, "spec", value), Spec):
+            plain["workspace"] = spec.root
     if files := parameters.get("files"):
         plain["iteration"] = None if files.is_pilot else files.iteration
     return plain

@@ -68,12 +68,14 @@ class Batch:
     @classmethod
     def of(cls, rollouts: Sequence[Rollout]) -> "Batch":
         columns = {name: [getattr(row, name) for row in rollouts] for name in Rollout._fields}
-        columns |= _single_turn(columns["loss_mask"], columns["finished"])
+        columns |= _single_turn(
+            list(map(np.count_nonzero, columns["loss_mask"])), columns["finished"]
+        )
         return cls(pa.table({name: _array(columns[name], kind) for name, kind in COLUMNS.items()}))
 
     def __getitem__(self, name: str) -> list[Any]:
         if name not in self._columns:
-            self._columns[name] = [value for draw in self._draws for value in _read(draw, name)]
+            self._columns[name] = self._column(name)
         return self._columns[name]
 
     def __len__(self) -> int:
@@ -86,17 +88,22 @@ class Batch:
         """Another process gets the paths, and reads for itself."""
         return Batch, self._draws
 
+    def _column(self, name: str) -> list[Any]:
+        if name == "loss_mask" and self["length"] == list(map(len, self["token_ids"])):
+            every = np.ones(max(self["length"], default=0), bool)  # so there is nothing to read
+            return [every[:length] for length in self["length"]]
+        return [value for draw in self._draws for value in _read(draw, name)]
+
     def write(self, path: Path, fingerprint: str, **facts: Any) -> None:
         (table,) = self._draws
         write_table(path, table, fingerprint, ROW_GROUP, **facts)
 
 
-def _single_turn(masks: Sequence[Mask], finished: Sequence[bool]) -> dict[str, list[Any]]:
-    """The columns that format 1 lacks."""
+def _single_turn(lengths: list[Any], finished: Sequence[bool]) -> dict[str, list[Any]]:
+    """These, and the loss mask, are the columns that format 1 lacks."""
     return {
-        "loss_mask": list(masks),
-        "length": [int(np.count_nonzero(mask)) for mask in masks],
-        "turns": [1] * len(masks),
+        "length": lengths,
+        "turns": [1] * len(lengths),
         "stop_reason": ["stop_token" if each else "max_tokens" for each in finished],
     }
 
@@ -112,8 +119,7 @@ def _array(values: list[Any], kind: pa.DataType) -> pa.Array:
 def _read(draw: Path | pa.Table, name: str) -> list[Any]:
     table = read_table(draw, [name])[0] if isinstance(draw, Path) else draw
     if name not in table.column_names:
-        masks = [np.ones(len(tokens), bool) for tokens in _read(draw, "token_ids")]
-        return _single_turn(masks, _read(draw, "finished"))[name]
+        return _single_turn(list(map(len, _read(draw, "token_ids"))), _read(draw, "finished"))[name]
     if not pa.types.is_list(COLUMNS[name]):
         return list(table[name].to_pylist())
     rows = []

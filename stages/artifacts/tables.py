@@ -23,7 +23,8 @@ def write_table(
             table.replace_schema_metadata({HEADER_KEY: header}),
             partial,
             row_group_size=row_group,
-            use_dictionary=False,  # of tokens and log-probs, it is slow to make and saves little
+            use_dictionary=False,  # like statistics, slow to make of millions of tokens
+            write_statistics=False,
             compression="zstd",
             write_page_checksum=True,
         )

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
 
+import numpy as np
+
 from rlvr.stages.artifacts.batch import Batch, Ids, Logprobs, Mask
 
 PROBE_TOKENS = 64
@@ -21,7 +23,7 @@ class Sample:
 
     @property
     def length(self) -> int:
-        return int(self.loss_mask.sum())
+        return int(np.count_nonzero(self.loss_mask))
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,27 @@
 """One real comparison, interrupted and run again, with a variant that fails."""
 
 import json
+import re
+import shutil
 import subprocess
+import tarfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from rlvr.flows.compare.trials import plan_trials
+from rlvr.flows.compare.flow import compare
+from rlvr.flows.compare.trials import outdated, plan_trials
+from rlvr.flows.run.record import TRIAL
+from rlvr.flows.run.spec import Spec
 from rlvr.flows.tracking.mlflow_runs import connect
+from rlvr.stages.artifacts.atomic import write_json, write_text
 from rlvr.stages.compare.variants import read_variants
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.load import read_yaml
+from support.flows import train
 from support.tiny import write_tiny_problems
-from support.workspaces import command, configure, contents, environment, tiny_workspace
+from support.workspaces import command, configure, contents, environment, tiny_workspace, train_here
 
 FORMULAS = """
 def centred(rewards, scores, lengths):
@@ -147,3 +156,54 @@ def test_new_data_or_settings_reuse_no_finished_run(workspace):
 def test_a_missing_file_is_found_before_anything_trains(workspace):
     with pytest.raises(UserError, match="there is no file"):
         planned(workspace, ["grpo", "grpo,advantage.function=absent.py:f"])
+
+
+def finish(trial, software, curves="iteration,accuracy\n1,0.5\n"):
+    """The files that are kept of a trial, but its evaluations, under a name that format 1 gave."""
+    folder = trial.folder.with_name(f"old-{trial.key}")
+    spec = Spec(trial.folder.parents[2])
+    write_json(folder / "run.json", {"key": "", "software": software})
+    write_json(folder / "stamps.json", spec.stamps)
+    write_text(folder / "params.yaml", json.dumps(trial.settings))
+    write_text(folder / "curves.csv", curves)
+
+
+def trials_of(workspace, seeds=1):
+    variants = read_variants(["grpo", "grpo+hadw"], read_yaml(workspace / "params.yaml"))
+    return plan_trials(workspace, variants, seeds)
+
+
+def test_after_an_upgrade_finished_trials_are_kept_and_never_mixed_with_new_ones(workspace, capsys):
+    for trial in trials_of(workspace):
+        finish(trial, trial.software | {"sympy": "0.1"})
+    assert outdated(trials_of(workspace), restart=False) == []
+    assert "kept, although sympy changed" in capsys.readouterr().out
+    more = trials_of(workspace, seeds=2)
+    with pytest.raises(UserError, match=r"never mixes software, and sympy changed.*--restart"):
+        outdated(more, restart=False)
+    assert outdated(more, restart=True) == more[:2]
+
+
+def test_a_trial_does_not_take_over_a_journal_of_other_software(
+    new_workspace, plain_flows, monkeypatch
+):
+    workspace = train_here(new_workspace({"train.iterations": 1}))
+    monkeypatch.setattr("rlvr.flows.run.software.metadata.version", lambda name: "99")
+    monkeypatch.setenv(TRIAL, "grpo+hadw seed 0")
+    with pytest.raises(UserError, match="never mixes software"):
+        train(workspace)
+
+
+@pytest.mark.parametrize(
+    "curves", ["iteration,accuracy\n1,0.5\n2,\n3,0.75\n", "iteration,masked\n1,1.0\n"]
+)
+def test_a_wholly_masked_iteration_does_not_end_a_comparison(workspace, plain_flows, curves):
+    for trial in trials_of(workspace):
+        finish(trial, trial.software, curves)
+    with tarfile.open(Path(__file__).parents[1] / "pipeline/stored/format-1.tar.xz") as archive:
+        archive.extractall(workspace / "stored", filter="data")
+    for trial in trials_of(workspace):
+        shutil.copytree(workspace / "stored/artifacts/evaluation", trial.folder, dirs_exist_ok=True)
+    compare(workspace, ["grpo", "grpo+hadw"], 1, [])
+    (page,) = workspace.glob("comparisons/*/index.html")
+    assert "holdout" in page.read_text() and "nan" not in re.findall(r"\w+", page.read_text())

@@ -12,6 +12,7 @@ import pytest
 
 from rlvr.stages.artifacts.batch import Batch
 from rlvr.stages.params.load import read_yaml
+from support.batches import token_lists
 from support.first_run import with_own_reward
 from support.flows import train
 from support.processes import wait_for
@@ -143,7 +144,7 @@ def test_another_seed_keeps_the_problems_and_draws_other_samples(first_run, work
     assert repro(workspace, "rollout")[0] == ["stamp", "rollout"]
     pilot = "artifacts/pilot/rollouts.parquet"
     ours, first = (list(Batch(each / pilot)) for each in (workspace, first_run.workspace))
-    assert [each.token_ids for each in ours] != [each.token_ids for each in first]
+    assert token_lists(ours) != token_lists(first)
 
 
 def test_an_emptied_lock_file_is_explained_and_nothing_is_trained_again(workspace):
@@ -169,3 +170,23 @@ def test_a_fresh_clone_pulls_everything_and_continues_the_run(workspace, tmp_pat
     assert "resuming at 4\n" in repro(clone, "train")[1]
     train(workspace)
     assert contents(clone / "artifacts") == contents(workspace / "artifacts")
+
+
+def test_a_rate_that_is_edited_while_train_runs_is_trained_by_the_next_run(workspace):
+    def rate():
+        return json.loads((workspace / "artifacts/summaries/0003.json").read_text())[
+            "learning_rate"
+        ]
+
+    edit = (
+        "Path('params.yaml').write_text(Path('params.yaml').read_text().replace('0.003', '0.004'))"
+    )
+    (workspace / "edits.py").write_text(
+        "from pathlib import Path\ncalls = []\ndef f(rewards, *_):\n    calls.append(1)\n"
+        f"    if len(calls) == 5: {edit}  # past the pilot's four groups\n"
+        "    return rewards - rewards.mean()\n"
+    )
+    configure(workspace, {"advantage.function": "edits.py:f"})
+    repro(workspace, "train")
+    assert (rate(), read_yaml(workspace / "params.yaml")["update"]["learning_rate"]) == (3e-3, 4e-3)
+    assert repro(workspace, "train")[0] == ["stamp", "train"] and rate() == 4e-3

@@ -1,7 +1,11 @@
 """What a release has stored must open in every later one.
 
-Each archive is a finished two-iteration run of a model of a few hundred weights. Never change one:
-a new format adds an archive, made by running this file, and a migration.
+Each format-N archive is a finished two-iteration run of a model of a few hundred weights. Never
+change one: a new format adds an archive, made by running this file.
+
+format-1-unfinished is a whole workspace whose `dvc repro` was killed in iteration 4 of 5, after a
+checkpoint at 2. It has dynamic sampling, the kalman anchor, its own verify.timeout, an evaluation
+at every iteration, and a reward that imports a file which format 1 did not stamp.
 """
 
 import sys
@@ -14,11 +18,15 @@ import pytest
 ARCHIVES = Path(__file__).parent / "stored"
 
 
-@pytest.fixture(params=sorted(ARCHIVES.glob("*.tar.xz")), ids=lambda path: path.name)
+@pytest.fixture(params=sorted(ARCHIVES.glob("format-?.tar.xz")), ids=lambda path: path.name)
 def workspace(request, plain_flows, tmp_path):
-    with tarfile.open(request.param) as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path
+    return unpacked(request.param, tmp_path)
+
+
+def unpacked(path, folder):
+    with tarfile.open(path) as archive:
+        archive.extractall(folder, filter="data")
+    return folder
 
 
 def test_the_present_format_has_an_archive():
@@ -47,9 +55,44 @@ def test_a_stored_run_reports_replays_and_continues(workspace, capsys):
     assert max((stored[name] - base[name]).abs().max() for name in base) > 3e-3
     before = contents(workspace / "artifacts", "*/000*.parquet")
     configure(workspace, {"train.iterations": 3})
-    train(workspace, "go-on")
+    train(workspace)
     assert "resuming at 3\n" in capsys.readouterr().out
     assert before.items() < contents(workspace / "artifacts", "*/000*.parquet").items()
+
+
+def test_a_finished_run_is_published_again_as_it_is_with_no_work(workspace, work):
+    from rlvr.flows.report import report
+    from rlvr.stages.report.published import read_run
+    from support.workspaces import contents, train_here
+
+    patterns = ("*/000*", "policy/*", "evaluation/**/*", "curves.csv")
+    before = [contents(workspace / "artifacts", pattern) for pattern in patterns]
+    report(train_here(workspace))
+    assert work == [] and len(list(workspace.glob(".rlvr/runs/*/"))) == 1
+    assert [contents(workspace / "artifacts", pattern) for pattern in patterns] == before
+    assert read_run(workspace / "artifacts").last == 2
+
+
+@pytest.mark.slow
+def test_an_unfinished_workspace_of_format_1_goes_on_under_its_own_dvc_yaml(
+    forked_stages, tmp_path
+):
+    from rlvr.stages.report.published import read_run
+    from support.workspaces import command, contents
+
+    workspace = unpacked(ARCHIVES / "format-1-unfinished.tar.xz", tmp_path)
+    (journal,) = workspace.glob(".rlvr/runs/*/")
+    settings = contents(workspace, "*.yaml")
+    stored = contents(journal, "*/000*.parquet") | contents(journal, "evaluations/**/*")
+    assert "rollouts/0004.parquet" in stored and "rollouts/0005.parquet" not in stored
+    output = command(workspace, "rlvr", "run").stdout
+    assert "resuming at 3; iterations up to 3 replay" in output and "afresh" not in output
+    assert stored.items() < contents(journal).items() and contents(workspace, "*.yaml") == settings
+    run = read_run(workspace / "artifacts")
+    assert list(run.evaluations) == [0, 1, 2, 3, 4, 5] and run.record["key"] == journal.name
+    assert [change["iteration"] for change in run.record["changes"]] == [3]
+    command(workspace, "rlvr", "replay", "--to", 5, "--out", "replayed")
+    assert (workspace / "replayed/model.safetensors").exists()
 
 
 def write_archive():
@@ -64,9 +107,9 @@ def write_archive():
         changes = {"train.iterations": 2, "update.kl": 0.05, "evaluate.every": 2}
         folder = tiny_workspace(Path(scratch, "workspace"), model, changes)
         command(folder, "rlvr", "run", "evaluate")
-        names = ["params.yaml", "stamps.json", "problems.jsonl", "model", "artifacts", ".rlvr/runs"]
+        names = ["params.yaml", "dvc.yaml", "stamps.json", "problems.jsonl", "model", "artifacts"]
         with tarfile.open(ARCHIVES / f"format-{FORMAT}.tar.xz", "x:xz") as archive:
-            for name in names:
+            for name in [*names, ".rlvr/runs"]:
                 archive.add(folder / name, name)
 
 

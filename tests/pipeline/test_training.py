@@ -1,17 +1,21 @@
 """The flows in one process, on a tiny model."""
 
 import csv
+import json
 import shutil
 
+import pyarrow.parquet as pq
 import pytest
 
+from rlvr.flows.report import report
 from rlvr.flows.run.spec import Spec
+from rlvr.flows.run.upkeep import replay_policy
 from rlvr.flows.tracking.mlflow_runs import connect, safe_name
 from rlvr.stages.artifacts.batch import Batch
 from rlvr.stages.artifacts.samples import read_advantages, read_rewards
 from rlvr.stages.errors import UserError
 from rlvr.stages.worker.local import Worker
-from support.flows import advantage, prepare, rollout, train, update, verify
+from support.flows import advantage, evaluate, prepare, rollout, train, update, verify
 from support.workspaces import configure, contents, train_here
 
 pytestmark = pytest.mark.usefixtures("plain_flows")
@@ -162,3 +166,69 @@ def test_prepare_names_the_file_that_lists_what_it_left_out(new_workspace, capsy
     prepare(workspace)
     assert "is listed in problems/left_out.jsonl." in capsys.readouterr().out
     assert (workspace / "artifacts/problems/left_out.jsonl").read_text().count("duplicate") == 24
+
+
+def test_a_prompt_that_overflows_the_context_is_found_before_iteration_1(new_workspace, work):
+    workspace = new_workspace({"data.holdout": 0, "rollout.prompts": 1, "train.iterations": 1})
+    with (workspace / "problems.jsonl").open("a") as file:
+        file.write(json.dumps({"problem": "1+" * 255 + "=", "answer": "1"}) + "\n")
+    prepare(workspace)
+    for flow in (rollout, train):
+        with pytest.raises(UserError, match=r"prompt of 511 tokens.*context of 512"):
+            flow(workspace)
+    assert work == []
+
+
+def test_the_terminal_the_report_and_mlflow_give_the_variant_one_name(new_workspace, capsys):
+    workspace = new_workspace({"algorithm": "dapo", "train.iterations": 1})
+    prepare(workspace)
+    capsys.readouterr()
+    train(workspace)
+    assert capsys.readouterr().out.startswith("dapo+hadw on ")
+    for policy in ("base", "trained"):
+        evaluate(workspace, policy)
+    report(workspace)
+    assert "Run report: dapo+hadw" in (workspace / "artifacts/report/index.html").read_text()
+    client, experiment = connect(workspace / ".rlvr")
+    (run,) = client.search_runs([experiment])
+    assert (run.info.run_name, run.data.tags["variant"]) == ("dapo+hadw seed 0", "dapo+hadw")
+
+
+def test_settings_that_share_a_key_train_the_same_weights(new_workspace):
+    idle = {"update.ratio": "product", "update.clip": "weight", "update.importance_sampling": False}
+    one, other = (train_here(new_workspace(each)) for each in ({}, idle))
+    assert Spec(one).journal.key == Spec(other).journal.key
+    assert contents(one / "artifacts/policy") == contents(other / "artifacts/policy")
+
+
+@pytest.mark.parametrize("schedule", ["constant", "cosine"])
+def test_the_advice_of_a_run_that_lost_patience_keeps_the_run(new_workspace, work, schedule):
+    workspace = new_workspace({"train.patience": 1, "update.schedule": schedule})
+    (workspace / "quick.py").write_text("def grade(response, row): return 0\n")
+    with pytest.raises(UserError, match=r"raise train\.patience") as caught:
+        train_here(workspace)
+    if "set train.iterations to 1" in str(caught.value):
+        configure(workspace, {"train.iterations": 1})
+        train(workspace)
+    else:
+        assert "rlvr replay --to 1" in str(caught.value)
+        replay_policy(workspace, 1, workspace / "out")
+    configure(workspace, {"train.patience": 9, "train.iterations": 3})
+    train(workspace)
+    assert work.count("sample") == 3
+
+
+def test_damage_deep_in_an_early_table_is_found_before_it_is_replayed_or_published(
+    trained, tmp_path
+):
+    workspace = shutil.copytree(trained, tmp_path / "copy")
+    file = Spec(workspace).files(2).table("rollouts")
+    column = pq.read_metadata(file).row_group(0).column(6)
+    assert column.path_in_schema.startswith("logprobs")
+    content = bytearray(file.read_bytes())
+    content[column.data_page_offset + column.total_compressed_size - 9] ^= 1
+    file.write_bytes(content)
+    for use in (train, lambda folder: replay_policy(folder, 2, folder / "out")):
+        with pytest.raises(UserError, match=r"0002\.parquet is damaged"):
+            use(workspace)
+    assert contents(workspace / "artifacts") == contents(trained / "artifacts")

@@ -1,0 +1,83 @@
+"""Every preset under this source and another revision's: the same samples, the same weights.
+
+python benchmarks/parity.py [--against 9193438]
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from harness import scratch_folder, serving
+from repro import ROOT, exported, format_1_rows
+from safetensors.numpy import load_file
+
+from rlvr.stages.params.presets import PRESETS
+from support.tiny import save_tiny_model, write_tiny_problems
+from support.workspaces import TINY, command, configure
+
+OFF_POLICY = {"update.kl": 0.05, "update.minibatches": 2, "update.epochs": 2}
+CASES = {
+    **{name: {"algorithm": name} for name in PRESETS},
+    **{f"{name}, KL, 2 x 2 steps": {"algorithm": name} | OFF_POLICY for name in PRESETS},
+    "tic, dynamic sampling, kalman, cosine": OFF_POLICY
+    | {"algorithm": "tic", "advantage.dynamic_sampling": True, "advantage.hadw.anchor": "kalman"}
+    | {"update.schedule": "cosine", "update.warmup_iterations": 1},
+    "grpo, LoRA, mismatch weights, masked truncation": OFF_POLICY
+    | {"model.lora.rank": 2, "update.mismatch_weights": True, "verify.truncated": "mask"},
+    "grpo, bf16, small micro-batches": {
+        "model.precision": "bf16",
+        "compute.micro_batch_tokens": 16,
+    },
+}
+EACH = """
+import os, sys
+from rlvr.flows.cli import rlvr
+for folder in sys.argv[2:]:
+    os.makedirs(folder, exist_ok=True)
+    os.chdir(folder)
+    rlvr(sys.argv[1].split(), standalone_mode=False)
+"""
+
+
+def train_all(source: Path, folder: Path, model: Path) -> list[Path]:
+    """A process for each command, with that revision's own params.yaml."""
+    workspaces = [folder / str(number) for number in range(len(CASES))]
+
+    def in_each(line: str) -> None:
+        words = [sys.executable, "-c", EACH, line, *workspaces]
+        command(model, *words, PYTHONPATH=str(source / "src"))
+
+    in_each("init .")
+    for workspace, changes in zip(workspaces, CASES.values(), strict=True):
+        write_tiny_problems(workspace / "problems.jsonl")
+        configure(workspace, TINY | {"model.name": str(model), "train.iterations": 4} | changes)
+    in_each("prepare")
+    in_each("train")
+    return [workspace / "artifacts" for workspace in workspaces]
+
+
+def largest_difference(one: Path, other: Path) -> float:
+    first, second = (load_file(folder / "model.safetensors") for folder in (one, other))
+    return max(float(abs(first[name] - second[name]).max()) for name in first)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against", default="9193438", help="a git revision")
+    with scratch_folder() as folder, serving(folder):
+        model = save_tiny_model(folder / "model")
+        source = exported(parser.parse_args().against, folder / "source")
+        sides = train_all(source, folder / "before", model), train_all(ROOT, folder / "now", model)
+        for name, before, now in zip(CASES, *sides, strict=True):
+            old, new = (
+                {file.relative_to(side): format_1_rows(file) for file in side.glob("*/0*.parquet")}
+                for side in (before, now)
+            )
+            gap = largest_difference(before / "policy", now / "policy")
+            moved = largest_difference(model, now / "policy")
+            print(f"{name}: {len(old)} tables; weights moved {moved:.1e} and differ by {gap:.1e}")
+            assert old and old == new and gap <= 1e-5 < moved, name
+
+
+if __name__ == "__main__":
+    main()
