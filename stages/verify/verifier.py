@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Self, TypeVar
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, TypeVar
 
 from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.params.verify import ARITHMETIC, VerifyParams
@@ -21,7 +22,7 @@ Result = TypeVar("Result")
 MOST_WORKERS = 8
 
 
-class Verifier:
+class Verifier(AbstractContextManager["Verifier"]):
     """Its processes start when they are first needed, and stay warm until `close`."""
 
     def __init__(self, params: VerifyParams, code: UserCode, workers: int | None = None) -> None:
@@ -34,9 +35,6 @@ class Verifier:
             else MathGrader(params.strict, params.timeout, self._workers)
         )
         self._code: CodeGrader | None = None
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -59,7 +57,7 @@ class Verifier:
             [Attempt(problem, answer or "") for problem, answer in pairs],
             ["unclosed" if answer is None else problem.task for problem, answer in pairs],
             math=self._math.grade,
-            code=self._grade_code,
+            code=lambda code: self._code_grader().grade(code),
             unclosed=lambda unclosed: [Verdict.of("unclosed_think")] * len(unclosed),
         )
 
@@ -84,10 +82,6 @@ class Verifier:
         if not 0 <= value <= 1:
             return Verdict.of(fault(self.params.verifier, "returned a score outside 0 to 1"))
         return Verdict(value == 1, value, "correct" if value == 1 else "wrong")
-
-    def _grade_code(self, attempts: list[Attempt]) -> list[Verdict]:
-        verdicts = self._code_grader().grade(attempts)
-        return [Verdict(each.correct, each.score, each.status, each.code) for each in verdicts]
 
     def _code_grader(self) -> "CodeGrader":
         if self._code is None:

@@ -3,8 +3,8 @@
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from typing import Self
+from contextlib import AbstractContextManager
+from dataclasses import replace
 
 from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.errors import UserError
@@ -14,6 +14,7 @@ from rlvr.stages.verify.code.jobs import Job, encode_checks, extract_code, readi
 from rlvr.stages.verify.code.launchers import choose_launcher
 from rlvr.stages.verify.code.sandbox.spawner import SandboxFault
 from rlvr.stages.verify.code.sandbox.terms import Report, Status
+from rlvr.stages.verify.verdict import Verdict
 
 REFERENCE_TIMES = 3
 """A program may take this many times as long as its problem's reference solution."""
@@ -21,18 +22,7 @@ LONGEST_TIMEOUTS = 6
 """No run, a reference's included, takes more than this many times `timeout`."""
 
 
-@dataclass(frozen=True)
-class CodeVerdict:
-    correct: bool
-    score: float
-    """1 or 0; with `partial_credit`, the share of the tests that passed."""
-    status: Status
-    """`correct`, or how the first failing test failed."""
-    code: str | None
-    """What was taken from the response."""
-
-
-class CodeGrader:
+class CodeGrader(AbstractContextManager["CodeGrader"]):
     """Safe to share between threads. One sandbox starts at once, the others when needed."""
 
     def __init__(self, params: SandboxParams, workers: int) -> None:
@@ -44,9 +34,6 @@ class CodeGrader:
         self._connections: set[Connection] = set()
         self._idle = [self._connect()]
         self._threads = ThreadPoolExecutor(workers, thread_name_prefix="rlvr-code")
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -61,7 +48,7 @@ class CodeGrader:
             connection.close()
         self._threads.shutdown(cancel_futures=True)
 
-    def grade(self, pairs: Sequence[tuple[Problem, str]]) -> list[CodeVerdict]:
+    def grade(self, pairs: Sequence[tuple[Problem, str]]) -> list[Verdict]:
         """One verdict for each (problem, response), in order."""
         problems = {id(problem): problem for problem, _ in pairs}
         checks = {key: _encoded(problem) for key, problem in problems.items()}
@@ -120,12 +107,12 @@ class CodeGrader:
             reason = reason or f"no reference solution passes; the first gets {failure}"
         return 0.0, reason
 
-    def _verdict(self, report: Report, tests: int, code: str) -> CodeVerdict:
+    def _verdict(self, report: Report, tests: int, code: str) -> Verdict:
+        """Its status is `correct`, or how the first failing test failed."""
         status = _status(report["statuses"], tests)
-        correct = status == "correct"
+        verdict = Verdict.of(status, None if status == "no_code" else code)
         share = report["statuses"].count("correct") / tests
-        score = share if self._params.partial_credit else float(correct)
-        return CodeVerdict(correct, score, status, None if status == "no_code" else code)
+        return replace(verdict, score=share) if self._params.partial_credit else verdict
 
     def _run_all(self, jobs: Sequence[Job]) -> list[Report]:
         distinct = list(dict.fromkeys(jobs))

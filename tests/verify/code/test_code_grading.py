@@ -7,8 +7,8 @@ import pytest
 
 from rlvr.stages.errors import UserError
 from rlvr.stages.verify.code.connection import Connection
-from rlvr.stages.verify.code.grader import CodeVerdict
 from rlvr.stages.verify.code.jobs import extract_code
+from rlvr.stages.verify.verdict import Verdict
 
 RIGHT = "def double(x):\n    y = x\n    return x + y"
 TEST_FUNCTION = "def test_two():\n    assert double(2) == 4"
@@ -84,13 +84,13 @@ def test_the_last_block_that_may_be_the_program_is_taken(names, first, second, t
 
 
 def test_a_verdict_holds_the_code_that_was_run(grader, double):
-    assert grader.verdict(double, RIGHT) == CodeVerdict(True, 1.0, "correct", RIGHT)
+    assert grader.verdict(double, RIGHT) == Verdict(True, 1.0, "correct", RIGHT)
 
 
 @pytest.mark.parametrize("response", ["", " \n", "I can't do that.", "```python\n```", "a\0\ud800"])
 def test_a_response_with_no_program_is_no_code(grader, problems, double, response):
     kinds = [double, problems.asserts("assert twice(1)"), problems.prints("")]
-    expected = CodeVerdict(False, 0.0, "no_code", None)
+    expected = Verdict(False, 0.0, "no_code", None)
     assert grader.grade([(problem, response) for problem in kinds]) == [expected] * 3
 
 
