@@ -15,7 +15,7 @@ import sympy
 from math_verify import verify
 from sympy.core.function import AppliedUndef
 
-from rlvr.stages.verify.math.compare import Comparison
+from rlvr.stages.verify.math.compare import Algebra, Comparison
 from rlvr.stages.verify.math.numbers import Number, exactly, read_number, same_number
 from rlvr.stages.verify.math.parsing import parse
 from rlvr.stages.verify.math.regions import mirrored
@@ -39,7 +39,7 @@ def serve() -> Callable[[str, str, float, bool], bool]:
     return equivalent
 
 
-class SymPyAlgebra:
+class SymPyAlgebra(Algebra):
     def same_value(self, gold: str, answer: str, tolerance: float) -> bool:
         return _false_on_error(_same_value, gold, answer, tolerance)
 

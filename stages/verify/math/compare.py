@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from rlvr.stages.verify.math import shapes
 from rlvr.stages.verify.math.notation import split, squeezed, tidy
@@ -22,10 +22,18 @@ _REGION_SIGN = re.compile(r"[<>\[]|\]$|\\(?:le|ge|ne|cup)(?![a-zA-Z])|\\mathbb\{
 Item = TypeVar("Item")
 
 
-class Algebra(Protocol):
-    def same_value(self, gold: str, answer: str, tolerance: float) -> bool: ...
+class UndecidedError(Exception):
+    """The comparison needs SymPy."""
 
-    def same_relation(self, gold: list[str], answer: list[str]) -> bool: ...
+
+class Algebra:
+    """This one decides nothing. Workers have the one that does."""
+
+    def same_value(self, gold: str, answer: str, tolerance: float) -> bool:
+        raise UndecidedError
+
+    def same_relation(self, gold: list[str], answer: list[str]) -> bool:
+        raise UndecidedError
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """Grades math in this process where exact comparison decides, and otherwise in workers."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
-from rlvr.stages.verify.math.compare import LONGEST, Comparison
+from rlvr.stages.verify.math.compare import LONGEST, Algebra, Comparison, UndecidedError
 from rlvr.stages.verify.math.extract import extract_answer
 from rlvr.stages.verify.math.notation import tidy
 from rlvr.stages.verify.pool import Failure, Pool, Service
@@ -17,18 +17,6 @@ class _Question(NamedTuple):
     answer: str
     tolerance: float = 0.0
     shortcut: bool = True
-
-
-class _UndecidedError(Exception):
-    pass
-
-
-class _NoAlgebra:
-    def same_value(self, gold: str, answer: str, tolerance: float) -> NoReturn:
-        raise _UndecidedError
-
-    def same_relation(self, gold: list[str], answer: list[str]) -> NoReturn:
-        raise _UndecidedError
 
 
 class MathGrader:
@@ -92,10 +80,10 @@ class MathGrader:
         statuses: dict[_Question, str] = {}
         undecided = []
         for question in dict.fromkeys(questions):
-            comparison = Comparison(_NoAlgebra(), question.tolerance, question.shortcut)
+            comparison = Comparison(Algebra(), question.tolerance, question.shortcut)
             try:
                 statuses[question] = _status(comparison.equivalent(question.gold, question.answer))
-            except _UndecidedError:
+            except UndecidedError:
                 undecided.append(question)
         return statuses | dict(zip(undecided, map(_status, self._pool.map(undecided)), strict=True))
 
