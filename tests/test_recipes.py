@@ -7,7 +7,7 @@ from rlvr.flows.run.scaffold import create_workspace, recipes
 from rlvr.stages.params.cautions import cautions
 from rlvr.stages.params.data import as_sources
 from rlvr.stages.params.load import flatten, load_params, read_yaml
-from rlvr.stages.prepare.benchmarks import BENCHMARKS
+from rlvr.stages.prepare.sources import BENCHMARKS
 
 DOCS = (Path(__file__).parent.parent / "docs" / "evaluation.md").read_text()
 

@@ -8,8 +8,6 @@ from pathlib import Path
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.data import SourceParams, SourceSpec, as_sources
 from rlvr.stages.prepare import sources
-from rlvr.stages.prepare.benchmarks import resolve_benchmark
-from rlvr.stages.prepare.builtin import builtin_task
 from rlvr.stages.prepare.columns import KNOWN, normal_name
 from rlvr.stages.prepare.csv_rows import csv_rows
 from rlvr.stages.prepare.json_rows import json_rows
@@ -34,7 +32,7 @@ def read_entries(
     splits: Sequence[str] = TRAIN_SPLITS,
 ) -> Iterator[Entry]:
     """Every row, usable or not. `splits` are tried where the source names none."""
-    for source in (resolve_benchmark(each, root) for each in as_sources(spec)):
+    for source in (sources.resolve_benchmark(each, root) for each in as_sources(spec)):
         empty = True
         for rows in _tables(source, root, splits, warn):
             layout = Layout(source, needs_gold=needs_gold, needs_prompt=needs_prompt)
@@ -76,8 +74,8 @@ def _tables(
 ) -> Iterator[Iterator[Row]]:
     path = sources.local_path(source, root)
     if source.path.startswith(sources.BUILTIN):
-        task = builtin_task(source.path.removeprefix(sources.BUILTIN))
-        yield (Row(f"{source.path} row {n}", cells) for n, cells in enumerate(task(), start=1))
+        numbered = enumerate(sources.builtin_rows(source.path), start=1)
+        yield (Row(f"{source.path} row {n}", cells) for n, cells in numbered)
     elif source.path.startswith(sources.HUB):
         from rlvr.stages.prepare.dataset_rows import hub_rows
 

@@ -1,20 +1,64 @@
-"""What a source names: its files, or its revision on the hub. Light enough for every `stamp`."""
+"""What a source names: files, a hub data set or a built-in task. Light enough for every `stamp`."""
 
 import glob
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import combinations_with_replacement
 from pathlib import Path
+from typing import Any
 
+from rlvr.stages.artifacts.fingerprint import derive_seed
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.data import SourceParams, SourceSpec, as_sources
-from rlvr.stages.prepare.benchmarks import resolve_benchmark
-from rlvr.stages.prepare.builtin import builtin_task
 
 BUILTIN, HUB = "builtin:", "hf:"
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".arrow", ".feather")
 NOT_DATA = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json")
 HUB_TIMEOUT = 5.0
+BENCHMARKS: dict[str, dict[str, str | float]] = {
+    "aime24": {"path": "hf:HuggingFaceH4/aime_2024"},
+    "aime25": {"path": "hf:math-ai/aime25"},
+    "amc23": {"path": "hf:math-ai/amc23"},
+    "dapo17k": {"path": "hf:open-r1/DAPO-Math-17k-Processed", "config": "all"},
+    "gsm8k": {"path": "hf:openai/gsm8k", "config": "main"},
+    "humaneval": {"path": "hf:openai/openai_humaneval"},
+    "math": {"path": "hf:DigitalLearningGmbH/MATH-lighteval", "config": "default"},
+    "math500": {"path": "hf:HuggingFaceH4/MATH-500"},
+    "mbpp": {"path": "hf:google-research-datasets/mbpp", "config": "full"},
+    "minerva": {"path": "hf:math-ai/minervamath", "tolerance": 0.05},  # Its golds are rounded.
+    "olympiadbench": {"path": "hf:Hothan/OlympiadBench", "config": "OE_TO_maths_en_COMP"},
+}
+"""Short names. None has a split: one name gives `train` for training and `test` for evaluation."""
+
+
+def resolve_benchmark(source: SourceParams, root: Path) -> SourceParams:
+    """The hub source that a short name stands for. The source's own keys win over the table's.
+
+    A file or folder of that name in `root` comes first, as it does for a model.
+    """
+    if source.path not in BENCHMARKS or (root / source.path).exists():
+        return source
+    own = source.model_dump(exclude={"path"}, exclude_none=True)
+    return SourceParams.model_validate(BENCHMARKS[source.path] | own)
+
+
+def addition() -> Iterator[dict[str, Any]]:
+    """Each pair from 2 to 49 in one order only, so no held-out a + b is trained on as b + a."""
+    for low, high in combinations_with_replacement(range(2, 50), 2):
+        a, b = (low, high) if derive_seed("addition", low, high) % 2 else (high, low)
+        prompt = [{"role": "user", "content": f"What is {a} + {b}?"}]
+        yield {"id": f"{a}+{b}", "prompt": prompt, "answer": str(a + b)}
+
+
+TASKS = {"builtin:addition": addition}
+"""They need no download."""
+
+
+def builtin_rows(path: str) -> Iterator[dict[str, Any]]:
+    if path not in TASKS:
+        raise UserError(f"There is no task {path}. The built-in tasks are: {', '.join(TASKS)}.")
+    return TASKS[path]()
 
 
 def source_identity(spec: SourceSpec, root: Path, file_digest: Callable[[Path], str]) -> object:
@@ -81,7 +125,7 @@ def label(file: Path, root: Path) -> str:
 
 def _identity(source: SourceParams, root: Path, file_digest: Callable[[Path], str]) -> object:
     if source.path.startswith(BUILTIN):
-        builtin_task(source.path.removeprefix(BUILTIN))
+        builtin_rows(source.path)  # Refuses an unknown one.
         return source.path
     path = local_path(source, root)
     if source.path.startswith(HUB) and not path.is_dir():

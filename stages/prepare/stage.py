@@ -11,12 +11,12 @@ from rlvr.stages.artifacts.atomic import FORMAT, replacing
 from rlvr.stages.artifacts.problems import Problem, write_problems
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.data import HOLDOUT, DataParams, SourceSpec, as_sources
-from rlvr.stages.prepare.benchmarks import resolve_benchmark
 from rlvr.stages.prepare.layouts import Entry
 from rlvr.stages.prepare.prompts import PromptEncoder
 from rlvr.stages.prepare.reading import EVAL_SPLITS, TRAIN_SPLITS, read_entries
 from rlvr.stages.prepare.rows import Warn
 from rlvr.stages.prepare.screening import Screened
+from rlvr.stages.prepare.sources import resolve_benchmark
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase

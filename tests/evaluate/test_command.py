@@ -8,8 +8,7 @@ from rlvr.stages.errors import UserError
 from rlvr.stages.evaluate.results import read_evaluation
 from rlvr.stages.evaluate.standalone import named_sources, standalone_params
 from rlvr.stages.params.data import SourceParams
-from rlvr.stages.prepare.benchmarks import resolve_benchmark
-from rlvr.stages.prepare.sources import source_identity
+from rlvr.stages.prepare.sources import resolve_benchmark, source_identity
 from support.problems import read_problems
 from support.tiny import write_tiny_problems
 

@@ -15,8 +15,7 @@ from pydantic import ValidationError
 from rlvr.stages.artifacts.fingerprint import file_digest
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.data import DataParams, SourceParams
-from rlvr.stages.prepare.benchmarks import resolve_benchmark
-from rlvr.stages.prepare.sources import source_identity
+from rlvr.stages.prepare.sources import resolve_benchmark, source_identity
 
 
 @pytest.mark.parametrize(
