@@ -16,8 +16,7 @@ import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlvr.stages.artifacts.problems import Prompt
 
@@ -30,8 +29,7 @@ _FENCE_IT = "Give the code in one ```python block."
 _STDIN = "Write a Python program that reads standard input and prints the answer."
 
 
-@dataclass(frozen=True)
-class CodeProblem:
+class CodeProblem(NamedTuple):
     prompt: Prompt
     checks: dict[str, Any]
     used: frozenset[str]
@@ -52,7 +50,7 @@ def read_code_problem(row: Row) -> CodeProblem | None:
         return None
     if not problem.checks["tests"]:
         raise ValueError("it has no tests")
-    return CodeProblem(problem.prompt, problem.checks, problem.used.intersection(row))
+    return problem._replace(used=problem.used.intersection(row))
 
 
 def _human_eval(row: Row) -> CodeProblem:

@@ -18,7 +18,6 @@ from rlvr.stages.prepare.row_template import RowTemplate, row_template
 from rlvr.stages.prepare.rows import Row, plain
 
 SURROGATE = re.compile("[\ud800-\udfff]")
-Cells = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -66,24 +65,24 @@ class Layout:
                 raise UserError(message)
 
     def read(self, row: Row) -> Entry:
-        cells = columns.with_known_names(row.cells)
+        row = row._replace(cells=columns.with_known_names(row.cells))
         used: set[str] = set()
-        code = self._code(cells, used, row.where)
-        problem, fault, doubt = (*code, None) if code else self._math(cells, used, row.where)
-        id = self._own_id(cells, used, row.where) or (
-            content_key(problem.prompt) if problem.prompt else digest(plain(cells))
+        code = self._code(row, used)
+        problem, fault, doubt = (*code, None) if code else self._math(row, used)
+        id = self._own_id(row, used) or (
+            content_key(problem.prompt) if problem.prompt else digest(plain(row.cells))
         )
         texts = (id, problem.answer, *(part["content"] for part in as_messages(problem.prompt)))
         if any(not text.isascii() and SURROGATE.search(text) for text in texts):
             fault = r"the text holds half of a character (a lone \ud800 to \udfff)"
-        others = {name: plain(value) for name, value in cells.items() if name not in used}
+        others = {name: plain(value) for name, value in row.cells.items() if name not in used}
         return Entry(replace(problem, id=id, columns=others), row.where, self.source, fault, doubt)
 
-    def _code(self, cells: Cells, used: set[str], where: str) -> tuple[Problem, str | None] | None:
+    def _code(self, row: Row, used: set[str]) -> tuple[Problem, str | None] | None:
         if self.source.answer_column:
             return None
         try:
-            code = read_code_problem(cells)
+            code = read_code_problem(row.cells)
         except ValueError as error:
             # Without tests there is still a prompt, which the user's own verifier may want.
             return (Problem("", "code", "", ""), str(error)) if self.needs_gold else None
@@ -96,34 +95,33 @@ class Layout:
         problem = Problem("", "code", code.prompt, "", checks)
         if has_own_prompt:
             try:
-                return replace(problem, prompt=self._prompt(cells, used, where)), None
+                return replace(problem, prompt=self._prompt(row, used)), None
             except ValueError as error:
                 return problem, str(error)
         return problem, None
 
-    def _math(
-        self, cells: Cells, used: set[str], where: str
-    ) -> tuple[Problem, str | None, str | None]:
+    def _math(self, row: Row, used: set[str]) -> tuple[Problem, str | None, str | None]:
         """The problem, its fault and its doubt."""
         prompt: Prompt = ""
         gold, fault = Gold(""), None
         try:
-            prompt = self._prompt(cells, used, where)
+            prompt = self._prompt(row, used)
         except ValueError as error:
             fault = str(error) if self.needs_prompt else None
         try:
-            gold = self._answer(cells, used, where)
+            gold = self._answer(row, used)
         except ValueError as error:
             fault = fault or (str(error) if self.needs_gold else None)
         checks = {} if self.source.tolerance is None else {"tolerance": self.source.tolerance}
         doubt = gold.doubt if self.needs_gold else None
         return Problem("", "math", prompt, gold.text, checks), fault, doubt
 
-    def _prompt(self, cells: Cells, used: set[str], where: str) -> Prompt:
+    def _prompt(self, row: Row, used: set[str]) -> Prompt:
         if self.template:
-            return self._rendered(self.template, cells, where)
+            return self._rendered(self.template, row)
+        cells = row.cells
         chats = [name for name in columns.CHATS if isinstance(cells.get(name), list)]
-        column = self._column(cells, "prompt", (*chats, *columns.PROMPTS), where, self.needs_prompt)
+        column = self._column(row, "prompt", (*chats, *columns.PROMPTS), self.needs_prompt)
         prompt = _as_prompt(columns.lookup(cells, column))
         used.add(column)
         if not isinstance(prompt, str) or self.source.prompt_column:
@@ -136,26 +134,23 @@ class Layout:
             return f"{as_text(cells['context'])}\n\n{prompt}"
         return prompt
 
-    def _rendered(self, template: RowTemplate, cells: Cells, where: str) -> str:
+    def _rendered(self, template: RowTemplate, row: Row) -> str:
         for name in template.columns:
             what = f"{{{{ {name} }}}}"
-            if columns.own_name(cells, name) in cells:
+            if columns.own_name(row.cells, name) in row.cells:
                 self.found.add(what)
             elif what not in self.missing:
-                self.missing[what] = (
-                    f"{where} has no column for row_template's {what}; its columns are "
-                    f"{_listed(cells)}."
-                )
-        if not (prompt := template.render(cells)).strip():
+                self.missing[what] = _lacks(row, f"no column for row_template's {what}")
+        if not (prompt := template.render(row.cells)).strip():
             raise ValueError("the prompt is empty")
         return prompt
 
-    def _answer(self, cells: Cells, used: set[str], where: str) -> Gold:
-        column = self._column(cells, "answer", columns.ANSWERS, where, self.needs_gold)
-        value = columns.lookup(cells, column)
+    def _answer(self, row: Row, used: set[str]) -> Gold:
+        column = self._column(row, "answer", columns.ANSWERS, self.needs_gold)
+        value = columns.lookup(row.cells, column)
         answer = gold_answer(value, is_solution=column == "solution")
-        if not answer.text and cells.get("solution") and not self.source.answer_column:
-            answer = gold_answer(cells["solution"], is_solution=True)
+        if not answer.text and row.cells.get("solution") and not self.source.answer_column:
+            answer = gold_answer(row.cells["solution"], is_solution=True)
         if not answer.text:
             raise ValueError("the gold answer is empty")
         # A worked solution or a record holds more than the answer, and a reward may want it.
@@ -163,31 +158,31 @@ class Layout:
             used.add(column)
         return answer
 
-    def _own_id(self, cells: Cells, used: set[str], where: str) -> str:
+    def _own_id(self, row: Row, used: set[str]) -> str:
         with suppress(ValueError):
-            column = self._column(cells, "id", columns.IDS, where, needed=False)
+            column = self._column(row, "id", columns.IDS, needed=False)
             used.add(column)
-            return as_text(columns.lookup(cells, column)).strip()
+            return as_text(columns.lookup(row.cells, column)).strip()
         return ""
 
-    def _column(
-        self, cells: Cells, what: str, usual: tuple[str, ...], where: str, needed: bool
-    ) -> str:
+    def _column(self, row: Row, what: str, usual: tuple[str, ...], needed: bool) -> str:
         named: str | None = getattr(self.source, f"{what}_column")
-        if found := columns.present(cells, [columns.own_name(cells, named)] if named else usual):
+        candidates = [columns.own_name(row.cells, named)] if named else usual
+        if found := columns.present(row.cells, candidates):
             self.found.add(what)
             return found[0]
         if (needed or named) and what not in self.missing:
             sought = f"no column {named!r}" if named else f"no {what} column ({', '.join(usual)})"
             self.missing[what] = (
-                f"{where} has {sought}; its columns are {_listed(cells)}. Name the right one in "
-                f"the source: {{path: {self.source.path}, {what}_column: NAME}}"
+                f"{_lacks(row, sought)} Name the right one in the source: "
+                f"{{path: {self.source.path}, {what}_column: NAME}}"
             )
         raise ValueError(f"the row has no {what}")
 
 
-def _listed(cells: Cells) -> str:
-    return ", ".join(repr(name[:40]) for name in list(cells)[:20])
+def _lacks(row: Row, sought: str) -> str:
+    listed = ", ".join(repr(name[:40]) for name in list(row.cells)[:20])
+    return f"{row.where} has {sought}; its columns are {listed}."
 
 
 def _as_prompt(value: Any) -> Prompt:

@@ -28,32 +28,28 @@ WORD = re.compile(rf"{NUMBER.pattern}|[\u3040-\u9fff]|[^\W\d_\u3040-\u9fff]++|[-
 TYPOGRAPHY = re.compile(r"\\(?:left|right|text|textbf|mathrm|mathbf|displaystyle|[dt](?=frac))")
 
 
-class EvalIndex:
-    def __init__(self, entries: Sequence[Entry]) -> None:
-        self.entries = entries
-        self.words: list[list[str]] = []
-        self.postings: dict[str, dict[tuple[str, str], list[int]]] = {}
-        for index, text in enumerate(_bare_texts(entries)):
-            self.words.append(words := _words(text))
-            postings = self.postings.setdefault(_numbers(text), defaultdict(list))
-            for pair in _pairs(words):
-                postings[pair].append(index)
+def originals(entries: Sequence[Entry], evals: Sequence[Entry]) -> Iterator[Entry | None]:
+    """For each of `entries`, the one of `evals` that it nearly copies."""
+    eval_words: list[list[str]] = []
+    by_numbers: dict[str, dict[tuple[str, str], list[int]]] = {}
+    for index, text in enumerate(_bare_texts(evals)):
+        eval_words.append(words := _words(text))
+        postings = by_numbers.setdefault(_numbers(text), defaultdict(list))
+        for pair in _pairs(words):
+            postings[pair].append(index)
 
-    def originals(self, entries: Sequence[Entry]) -> Iterator[Entry | None]:
-        """For each of `entries`, the eval problem that it nearly copies."""
-        for entry, text in zip(entries, _bare_texts(entries), strict=True):
-            yield self._original(entry, text)
-
-    def _original(self, entry: Entry, text: str) -> Entry | None:
-        if not (postings := self.postings.get(_numbers(text))):
+    def original(entry: Entry, text: str) -> Entry | None:
+        if not (postings := by_numbers.get(_numbers(text))):
             return None
         words = _words(text)
         holders = (postings.get(pair, ()) for pair in _pairs(words))
         votes = Counter(index for found in holders if len(found) <= COMMON_PAIR for index in found)
         for index, _ in votes.most_common(CANDIDATES):
-            if _is_copy(words, self.words[index], entry, self.entries[index]):
-                return self.entries[index]
+            if _is_copy(words, eval_words[index], entry, evals[index]):
+                return evals[index]
         return None
+
+    return map(original, entries, _bare_texts(entries))
 
 
 def _is_copy(words: list[str], other_words: list[str], entry: Entry, other: Entry) -> bool:

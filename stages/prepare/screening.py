@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from rlvr.stages.prepare import near_copies
 from rlvr.stages.prepare.gold import as_number
 from rlvr.stages.prepare.layouts import Entry
-from rlvr.stages.prepare.near_copies import EvalIndex
 from rlvr.stages.prepare.prompts import PromptEncoder
 
 REASONS = {
@@ -69,8 +69,8 @@ class Screened:
         places = {entry.key: entry.where for entry in reversed(held_out)}
         exact = (places.get(entry.key) for entry in self.entries)
         self.drop("overlap", (where and f"the same as {where}" for where in exact))
-        near = EvalIndex(list({entry.key: entry for entry in held_out}.values()))
-        originals = near.originals(self.entries)
+        distinct = list({entry.key: entry for entry in held_out}.values())
+        originals = near_copies.originals(self.entries, distinct)
         self.drop("near_copy", (f"like {entry.where}" if entry else None for entry in originals))
 
     def tokenise(self, encoder: PromptEncoder) -> None:
@@ -78,14 +78,12 @@ class Screened:
         details: list[str | None] = []
         for index, (ids, opens_think) in enumerate(encoder.encode(self.entries)):
             if ids is None or len(ids) > limit:
-                details.append(
-                    f"{len(ids) if ids else 'far too many'} tokens; the limit is {limit}"
-                )
-                continue
-            details.append(None)
-            self.entries[index] = self.entries[index].changed(
-                prompt_ids=ids, opens_think=opens_think
-            )
+                count = len(ids) if ids else "far too many"
+                details.append(f"{count} tokens; the limit is {limit}")
+            else:
+                details.append(None)
+                entry = self.entries[index]
+                self.entries[index] = entry.changed(prompt_ids=ids, opens_think=opens_think)
         self.drop("too_long", details)
 
     def summary(self) -> list[str]:

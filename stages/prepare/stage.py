@@ -7,13 +7,13 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rlvr.stages.artifacts.atomic import FORMAT, replacing
+from rlvr.stages.artifacts.atomic import FORMAT, replacing, write_text
 from rlvr.stages.artifacts.problems import Problem, write_problems
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.data import HOLDOUT, DataParams, SourceSpec, as_sources
 from rlvr.stages.prepare.layouts import Entry
 from rlvr.stages.prepare.prompts import PromptEncoder
-from rlvr.stages.prepare.reading import EVAL_SPLITS, TRAIN_SPLITS, read_entries
+from rlvr.stages.prepare.reading import EVAL_SPLITS, read_entries
 from rlvr.stages.prepare.rows import Warn
 from rlvr.stages.prepare.screening import Screened
 from rlvr.stages.prepare.sources import resolve_benchmark
@@ -40,12 +40,10 @@ def prepare(
     Returns lines for the terminal.
     """
     warnings: list[str] = []
-    encoder = _encoder(data, tokenizer, warnings.append)
-    train = _read("train", data.train, root, TRAIN_SPLITS, needs_gold, warnings.append)
-    evals = [
-        _read_eval(name, spec, root, needs_gold, warnings.append)
-        for name, spec in data.eval.items()
-    ]
+    warn = warnings.append
+    encoder = _encoder(data, tokenizer, warn)
+    train = Screened("train", read_entries(data.train, root, needs_gold=needs_gold, warn=warn))
+    evals = [_read_eval(name, spec, root, needs_gold, warn) for name, spec in data.eval.items()]
     # Every row of an eval set is kept out of training, also one that is not evaluated here.
     published = [entry for one in evals for entry in one.entries if entry.problem.prompt]
     for one in (train, *evals):
@@ -61,13 +59,14 @@ def prepare(
         warnings += one.warnings()
 
     with replacing(out) as folder:
-        write_problems(folder / "train.parquet", _problems(_with_unique_ids(train.entries)))
-        lines = [f"train: {len(train.entries):,} problems"]
-        lines += [
-            _write_eval(one, data.eval_limit, folder / f"{one.name}.parquet") for one in evals
-        ]
-        _write_left_out(sets, folder / LEFT_OUT)
-    if any(one.left_out for one in sets):
+        problems = [entry.problem for entry in _with_unique_ids(train.entries)]
+        write_problems(folder / "train.parquet", problems)
+        lines = [f"train: {len(problems):,} problems"]
+        for one in evals:
+            lines.append(_write_eval(one, data.eval_limit, folder / f"{one.name}.parquet"))
+        left_out = [{"format": FORMAT, **row._asdict()} for one in sets for row in one.left_out]
+        write_text(folder / LEFT_OUT, "".join(f"{json.dumps(row)}\n" for row in left_out))
+    if left_out:
         lines.append(f"Each row that was left out is listed in {out.name}/{LEFT_OUT}.")
     return [*(f"warning: {warning}" for warning in warnings), *lines]
 
@@ -100,19 +99,14 @@ def _encoder(data: DataParams, tokenizer: "PreTrainedTokenizerBase", warn: Warn)
     return encoder
 
 
-def _read(
-    name: str, spec: SourceSpec, root: Path, splits: Sequence[str], needs_gold: bool, warn: Warn
-) -> Screened:
-    return Screened(name, read_entries(spec, root, needs_gold=needs_gold, warn=warn, splits=splits))
-
-
 def _read_eval(name: str, spec: SourceSpec, root: Path, needs_gold: bool, warn: Warn) -> Screened:
     if any(source.holdout for source in as_sources(spec)):
         raise UserError(
             f"The eval set {name} has a `holdout`, which is for the sources of data.train: it "
             f"moves their problems to the set `{HOLDOUT}`. To score fewer, set data.eval_limit."
         )
-    return _read(name, spec, root, EVAL_SPLITS, needs_gold, warn)
+    entries = read_entries(spec, root, needs_gold=needs_gold, warn=warn, splits=EVAL_SPLITS)
+    return Screened(name, entries)
 
 
 def _tokenise_and_check(sets: list[Screened], encoder: PromptEncoder, check: Check) -> None:
@@ -164,7 +158,7 @@ def _require_problems(one: Screened) -> None:
 
 def _write_eval(one: Screened, limit: int | None, path: Path) -> str:
     entries = _lowest_hashes(_with_unique_ids(one.entries), limit)
-    write_problems(path, _problems(entries), name=one.name, total=one.distinct)
+    write_problems(path, [entry.problem for entry in entries], name=one.name, total=one.distinct)
     share = f" of {one.distinct:,}" if len(entries) < one.distinct else ""
     return f"{one.name}: {len(entries):,}{share} problems"
 
@@ -176,15 +170,3 @@ def _with_unique_ids(entries: list[Entry]) -> list[Entry]:
         entry.changed(id=f"{entry.problem.id}#{entry.key}") if uses[entry.problem.id] > 1 else entry
         for entry in entries
     ]
-
-
-def _problems(entries: list[Entry]) -> list[Problem]:
-    return [entry.problem for entry in entries]
-
-
-def _write_left_out(sets: list[Screened], path: Path) -> None:
-    with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
-        for one in sets:
-            file.writelines(
-                json.dumps({"format": FORMAT, **row._asdict()}) + "\n" for row in one.left_out
-            )
