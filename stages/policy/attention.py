@@ -6,17 +6,22 @@ Queries, keys and values are [1, heads, nodes, head size]; results are [1, nodes
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from rlvr.stages.policy.blocks import blocks_of
-from rlvr.stages.policy.packing import Pack
+from rlvr.stages.policy.packing import Indices, Pack
 
 NAME = "rlvr"
 Attend = Callable[[torch.nn.Module, Tensor, Tensor, Tensor, float | None], Tensor]
 """(layer, query, key, value, scale) -> result"""
+BLOCK_NODES = 128
+SMALL_TREE = 256
+"""Up to this many nodes, one dense mask costs little compared with the rest of the model."""
+GATHERING_COST = 2
+"""Blocks copy their keys, so they are used only if they score this many times fewer pairs."""
 
 
 def _dispatch(
@@ -39,8 +44,8 @@ AttentionInterface.register(NAME, _dispatch)
 
 
 def attention_for(pack: Pack, device: torch.device, dtype: torch.dtype) -> Attend:
-    if pack.shape == "tree" and (blocks := blocks_of(pack, device, dtype)):
-        return blocks.attend
+    if pack.shape == "tree" and (blocked := block_attention(pack, device, dtype)):
+        return blocked
     # Cast the mask to the compute dtype once, or each layer would cast it and keep its own copy.
     mask = tree_mask(pack, device).to(dtype) if pack.shape == "tree" else None
     lengths = pack.lengths
@@ -74,3 +79,63 @@ def tree_mask(pack: Pack, device: torch.device) -> Tensor:
     nodes = torch.arange(pack.nodes, device=device)
     visible = (nodes <= nodes[:, None]) & (nodes[:, None] < subtree_end.to(device))
     return torch.where(visible, 0.0, -torch.inf)
+
+
+def block_attention(tree: Pack, device: torch.device, dtype: torch.dtype) -> Attend | None:
+    """Block-sparse attention over a large tree, or None where one dense mask is cheaper.
+
+    A block is a run of consecutive nodes on one root-to-leaf path, and its keys are only that
+    path's nodes, up to the block's end. One mask over the whole tree would make the kernel score
+    every pair of nodes, although most pairs are on different branches and are masked out.
+    """
+    runs = _runs(tree)
+    width, depth = max(len(run) for _, run in runs), max(run.stop for _, run in runs)
+    nodes = tree.nodes
+    if nodes <= SMALL_TREE or GATHERING_COST * len(runs) * width * depth > nodes**2:
+        return None
+
+    def padded(rows: list[Indices], length: int) -> Tensor:
+        filled = [row.take(np.arange(length), mode="clip") for row in rows]
+        return torch.tensor(np.stack(filled), device=device)
+
+    # The node of each key, [blocks, longest path], and of each query, [blocks, longest run].
+    key_nodes = padded([path[: run.stop] for path, run in runs], depth)
+    positions = padded([np.arange(run.start, run.stop) for _, run in runs], width)
+    query_nodes = key_nodes.gather(1, positions)
+    visible = torch.arange(depth, device=device) <= positions[:, None, :, None]
+    mask = torch.where(visible, 0.0, -torch.inf).to(dtype)  # [blocks, 1, longest run, longest path]
+    # Each node's index in the flattened `query_nodes`.
+    flat = [n * width + offset for n, (_, run) in enumerate(runs) for offset in range(len(run))]
+    places = torch.tensor(flat, device=device)
+
+    def attend(
+        layer: torch.nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float | None
+    ) -> Tensor:
+        queries = _gather(query, query_nodes)
+        keys, values = _gather(key, key_nodes), _gather(value, key_nodes)
+        # Grouped-query attention: the query heads of one key head are stacked along the sequence
+        # dimension, so keys and values need not be repeated.
+        grouped = queries.reshape(*keys.shape[:2], -1, queries.shape[3])
+        masks = mask.repeat(1, 1, query.shape[1] // key.shape[1], 1)
+        result = scaled_dot_product_attention(grouped, keys, values, masks, scale=scale)
+        by_query = result.reshape(*queries.shape[:3], -1).transpose(1, 2).flatten(0, 1)
+        return by_query.index_select(0, places)[None]
+
+    return attend
+
+
+def _runs(tree: Pack) -> list[tuple[Indices, range]]:
+    """Each block as (a path, a range of positions on it). They cover every node once, in order."""
+    runs, seen = [], 0
+    for path in tree.paths:
+        new = max(0, int(path[-1]) + 1 - seen)
+        seen += new
+        for start in range(len(path) - new, len(path), BLOCK_NODES):
+            runs.append((path, range(start, min(start + BLOCK_NODES, len(path)))))
+    return runs
+
+
+def _gather(states: Tensor, nodes: Tensor) -> Tensor:
+    """[1, heads, nodes, size] -> [blocks, heads, nodes of a block, size]"""
+    chosen = states[0].index_select(1, nodes.flatten())
+    return chosen.view(len(chosen), *nodes.shape, -1).transpose(0, 1)

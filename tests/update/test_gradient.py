@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from rlvr.stages.policy import blocks
+from rlvr.stages.policy import attention
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.update.gradient import Minibatch
 from support.reference import (
@@ -70,12 +70,12 @@ def test_a_tree_is_used_exactly_where_its_mask_is_right(architecture, changes, s
 @pytest.mark.parametrize("block", [3, 128])
 def test_a_tree_in_blocks_has_the_same_gradient(monkeypatch, architecture, block):
     for name, value in {"SMALL_TREE": 0, "GATHERING_COST": 0, "BLOCK_NODES": block}.items():
-        monkeypatch.setattr(blocks, name, value)
+        monkeypatch.setattr(attention, name, value)
     model = tiny_model(architecture)
     samples = scored(model, overlapping_rows())
     found, batch = fast_gradient(Policy(model), samples)
     assert [pack.shape for pack in batch.packs] == ["tree"]
-    assert blocks.blocks_of(batch.packs[0], model.device, torch.float32)
+    assert attention.block_attention(batch.packs[0], model.device, torch.float32)
     assert relative_error(found, reference_gradient(model, samples)) < 1e-5
 
 
