@@ -12,9 +12,8 @@ from transformers.utils import logging
 
 from rlvr.stages.errors import UserError
 from rlvr.stages.policy.lora import ADAPTER, adapter_weights, merged_weights, save_adapter
-from rlvr.stages.policy.model import Policy
+from rlvr.stages.policy.model import Policy, full_tensor
 from rlvr.stages.policy.onednn import onednn_is_faster, use_onednn
-from rlvr.stages.policy.weights import full_tensor
 
 
 def choose_device(setting: str) -> torch.device:

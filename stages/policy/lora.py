@@ -15,8 +15,7 @@ from transformers.pytorch_utils import Conv1D
 from rlvr.stages.artifacts.fingerprint import derive_seed
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.model import LoraParams
-from rlvr.stages.policy.model import Policy
-from rlvr.stages.policy.weights import full_tensor
+from rlvr.stages.policy.model import Policy, full_tensor
 
 ADAPTER = "adapter"
 """The adapter's folder, inside that of the merged policy."""

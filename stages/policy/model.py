@@ -150,6 +150,18 @@ class Policy:
         return min((size for size in sizes if size), default=math.inf)
 
 
+def full_tensor(tensor: Tensor) -> Tensor:
+    """All of a weight. If it is spread over workers, all of them have to ask at the same time."""
+    tensor = tensor.detach()
+    return tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor
+
+
+def local_shard(tensor: Tensor) -> Tensor:
+    """The run of a weight's rows that this worker holds, not copied."""
+    tensor = tensor.detach()
+    return tensor.to_local() if hasattr(tensor, "to_local") else tensor
+
+
 def _recomputed(forward: Callable[..., Any], *inputs: Any, **named: Any) -> Any:
     if not torch.is_grad_enabled():
         return forward(*inputs, **named)

@@ -1,10 +1,11 @@
 """Incremental decoding of a set of branches, each with its own keys and values.
 
 A branch is a distinct sequence so far. Decoders return hidden states, one row per branch.
+In `advance`, branch i becomes the former branch parents[i] followed by tokens[i].
 """
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,13 +15,6 @@ from torch.nn.functional import scaled_dot_product_attention
 from rlvr.stages.policy.attention import Attend, attention_for
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.policy.packing import Pack
-
-
-class Decoder(Protocol):
-    def start(self, prompts: Sequence[list[int]]) -> Tensor: ...
-
-    def advance(self, parents: list[int], tokens: list[int]) -> Tensor:
-        """Branch i becomes the former branch parents[i] followed by tokens[i]."""
 
 
 class SharingDecoder:

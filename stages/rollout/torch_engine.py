@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from rlvr.stages.policy.model import Policy
-from rlvr.stages.rollout.decoders import Decoder, PlainDecoder, SharingDecoder
+from rlvr.stages.rollout.decoders import PlainDecoder, SharingDecoder
 from rlvr.stages.rollout.engine import Completion, Request
 from rlvr.stages.rollout.thin_products import thin_products
 
@@ -31,6 +31,7 @@ class _Sample:
 
 
 Branch = list[_Sample]
+Decoder = SharingDecoder | PlainDecoder
 
 
 class TorchEngine:

@@ -14,7 +14,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from rlvr.stages.policy.weights import local_shard
+from rlvr.stages.policy.model import local_shard
 from rlvr.stages.update.process_group import ProcessGroup
 
 

@@ -15,8 +15,7 @@ from rlvr.stages.errors import MismatchError, UserError
 from rlvr.stages.params.schedule import learning_rate
 from rlvr.stages.params.settings import Params
 from rlvr.stages.policy.lora import adapters_off
-from rlvr.stages.policy.model import Policy
-from rlvr.stages.policy.weights import full_tensor
+from rlvr.stages.policy.model import Policy, full_tensor
 from rlvr.stages.update.batch import PROBE_TOKENS, Sample, split_by_group
 from rlvr.stages.update.gradient import Minibatch
 from rlvr.stages.update.optimizer_state import load_optimizer_state, save_optimizer_state

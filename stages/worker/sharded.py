@@ -7,8 +7,7 @@ from pathlib import Path
 import torch
 
 from rlvr.stages.params.settings import Params
-from rlvr.stages.policy.model import Policy
-from rlvr.stages.policy.weights import full_tensor
+from rlvr.stages.policy.model import Policy, full_tensor
 from rlvr.stages.rollout.engine import Completion, Engine, Request
 from rlvr.stages.update.sharded import ShardedGroup
 from rlvr.stages.update.trainer import Trainer
@@ -38,10 +37,8 @@ class ShardedWorker(Worker):
         return reference
 
     def _move_state(self, device: torch.device) -> None:
-        if self._trainer:
-            self._trainer.move_optimizer_state(
-                device
-            )  # shards of weights stay, to be gathered from
+        if self._trainer:  # shards of weights stay, to be gathered from
+            self._trainer.move_optimizer_state(device)
         else:
             super()._move_state(device)
 
