@@ -27,6 +27,7 @@ test-vllm: .venv-vllm/built
 lint: env
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 # Keeps every pin that still fits. setuptools is left free: vLLM's builds each demand their own.

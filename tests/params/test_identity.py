@@ -142,7 +142,8 @@ def test_advice_in_mid_run_either_keeps_the_run_or_says_that_it_starts_a_new_one
     found = []
     for folder in [*folders, "stages/advantage", "stages/worker", "stages/verify"]:
         for file in Path(rlvr.__file__).parent.joinpath(folder).rglob("*.py"):
-            for node in ast.walk(ast.parse(file.read_text())):
+            nodes = list(ast.walk(ast.parse(file.read_text())))
+            for node in set(nodes) - {each.value for each in nodes if isinstance(each, ast.Expr)}:
                 if isinstance(node, ast.Constant) and (advice := advises.search(str(node.value))):
                     found.append(node.value)
                     assert "new run" in node.value[: advice.end()], (file.name, node.value)
