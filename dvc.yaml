@@ -1,5 +1,5 @@
-# `stamp` digests code, libraries and the user's files into stamps.json. Every other stage reruns
-# when its stamp, its settings or its inputs change. docs/architecture.md has the picture.
+# `stamp` digests settings, software and the user's files into stamps.json. Every other stage reruns
+# when its stamp, its params or its inputs change. docs/architecture.md has the picture.
 stages:
   stamp:
     cmd: rlvr stamp
@@ -17,7 +17,7 @@ stages:
       - stamps.json: [prepare]
     outs: [artifacts/problems]
 
-  # The next three make the pilot: iteration 1, which no algorithm or optimiser setting changes.
+  # The next three make the pilot: iteration 1, which no algorithm or optimizer setting changes.
   rollout:
     cmd: rlvr rollout
     deps: [artifacts/problems/train.parquet]

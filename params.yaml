@@ -62,7 +62,7 @@ advantage:                    # null means "from the preset"
 
 update:                       # null means "from the preset"
   learning_rate: 2.0e-5
-  minibatches: 1              # optimiser steps per pass over an iteration's samples
+  minibatches: 1              # optimizer steps per pass over an iteration's samples
   epochs: 1                   # such passes
   schedule: constant          # after the warm-up: constant, linear or cosine
   warmup_iterations: 0
@@ -83,7 +83,7 @@ train:                        # docs/runs.md
   iterations: 20
   checkpoint_every: 5
   keep_checkpoints: 2
-  publish_checkpoint: true    # put the optimiser's state in artifacts/, to continue elsewhere
+  publish_checkpoint: true    # put the optimizer's state in artifacts/, to continue elsewhere
   journal: .rlvr/runs         # where unfinished work lives; may be on durable storage
   patience: 10                # stop after this many iterations in a row with no signal
   max_mismatch: null          # limit on mean |sampler - trainer| log-prob; null: 0.01 fp32, 0.1 bf16

@@ -62,7 +62,7 @@ def promote_policy(root: Path) -> Path:
                 file.chmod(stat.S_IRUSR | stat.S_IRGRP | stat.S_IROTH)
     edit_params(root / "params.yaml", {"model": {"name": f"./{name}", "revision": None}})
     say(
-        f"model.name is now ./{name}. The next run starts from these weights; the optimiser, "
+        f"model.name is now ./{name}. The next run starts from these weights; the optimizer, "
         "HA-DW's anchor and the KL reference start anew."
     )
     return root / name

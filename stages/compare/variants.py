@@ -27,7 +27,7 @@ PARTS = {
 }
 """Each part of a preset, and the key that overrides it."""
 LEAN = {"train.publish_checkpoint": False, "train.keep_checkpoints": 1}
-"""A comparison is many runs, and most of a run's disk space is the optimiser's state."""
+"""A comparison is many runs, and most of a run's disk space is the optimizer's state."""
 DEPENDENT = ("advantage.hadw.", "advantage.max_draws", "update.mismatch_cap")
 """Keys that a switch turns off. The switch's own row says so, and theirs would only repeat it."""
 

@@ -17,13 +17,13 @@ def cautions(params: Params) -> list[str]:
     if update.minibatches * update.epochs == 1:
         if is_ratio_variant:
             found.append(
-                "With one optimiser step an iteration every ratio is 1, so the ratio and the "
+                "With one optimizer step an iteration every ratio is 1, so the ratio and the "
                 f"clipping of this algorithm ({params.algorithm}) have no effect. "
                 "Set update.minibatches above 1."
             )
         if not update.importance_sampling:
             found.append(
-                "update.importance_sampling: false changes nothing with one optimiser step an "
+                "update.importance_sampling: false changes nothing with one optimizer step an "
                 "iteration. Set update.minibatches above 1."
             )
     if update.clip_low is not None and method.clip != "ppo":

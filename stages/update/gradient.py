@@ -21,7 +21,7 @@ FILLER = [Sample(0, _ZERO, _ZERO, np.zeros(1, np.float32), np.ones(1, bool), 0.0
 
 
 class Minibatch:
-    """This worker's share of one optimiser step, packed once for every pass over it."""
+    """This worker's share of one optimizer step, packed once for every pass over it."""
 
     def __init__(
         self,

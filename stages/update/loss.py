@@ -24,7 +24,7 @@ class Objective:
     max_tokens: int
     responses: int
     tokens: int
-    """`responses` and `tokens` count the whole optimiser step, not the micro-batch."""
+    """`responses` and `tokens` count the whole optimizer step, not the micro-batch."""
     kl: float = 0.0
     mismatch_cap: float | None = None
     """None turns the sampler-mismatch weights w off."""

@@ -1,4 +1,4 @@
-"""An iteration's optimiser steps."""
+"""An iteration's optimizer steps."""
 
 import math
 from collections import defaultdict
