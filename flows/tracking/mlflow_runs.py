@@ -1,6 +1,5 @@
 """MLflow: one run per journal, one value per step, and never a reason for training to stop."""
 
-import fcntl
 import json
 import os
 import re
@@ -82,13 +81,14 @@ def connect(state: Path) -> tuple["MlflowClient", str]:
     """A client, and the id of the workspace's experiment. `state` is its .rlvr folder."""
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "10")
+    from filelock import FileLock
     from mlflow import MlflowClient
 
     make_folder(state)
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "rlvr")
     uri = tracking_uri(state)
-    with (state / "mlflow.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # two processes that create one SQLite store race
+    # Two processes that create one SQLite store race.
+    with FileLock(state / "mlflow.lock", fallback_to_soft=False):
         client = MlflowClient(uri)
         if experiment := client.get_experiment_by_name(name):
             return client, experiment.experiment_id

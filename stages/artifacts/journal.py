@@ -6,13 +6,14 @@ checkpoints/0005/             the last few
 set-aside-1/                  what followed from rollouts that have been replaced
 """
 
-import fcntl
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from rlvr.stages.artifacts.atomic import remove
 from rlvr.stages.artifacts.checkpoints import checkpoint_fault
@@ -114,13 +115,16 @@ class Journal:
     def locked(self) -> Iterator[None]:
         """The kernel releases the lock however the holder dies, so none is ever stale."""
         make_folder(self.folder.parent)
-        with self.folder.with_suffix(".lock").open("w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise BusyError(
-                    f"Another process is working on run {self.key}. Wait for it, or stop it."
-                ) from None
+        lock = FileLock(
+            self.folder.with_suffix(".lock"), thread_local=False, fallback_to_soft=False
+        )
+        try:
+            held = lock.acquire(blocking=False)
+        except Timeout:
+            raise BusyError(
+                f"Another process is working on run {self.key}. Wait for it, or stop it."
+            ) from None
+        with held:
             yield
 
 
