@@ -58,6 +58,10 @@ _linear: Callable[[Tensor, Tensor, Tensor | None], Tensor] = _Linear.apply
 
 
 def _product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
-    """left rightᵀ + bias. torch's compiler emits this operator; eager fp32 has no switch for it."""
+    """left rightᵀ + bias, by the private operator that torch's compiler emits.
+
+    The public `linear(left.to_mkldnn(), right)` gives the same bits, but forward and backward
+    then take 1.2 to 2 times as long, which is up to all that oneDNN gains.
+    """
     result: Tensor = torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")
     return result

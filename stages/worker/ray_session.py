@@ -7,10 +7,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
-from unittest.mock import patch
 
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.settings import Params
+from rlvr.stages.worker.reaper import reaping_agents
 
 ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 """Despite its name, this works on Linux too. Without it Ray swaps 127.0.0.1 for the address that
@@ -24,8 +24,6 @@ def ray_session(params: Params) -> Iterator[None]:
         raise UserError("cluster.workers and cluster.address need Ray: add the [ray] extra.")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     import ray
-
-    from rlvr.stages.worker.reaper import reaping_agents
 
     if ray.is_initialized():
         yield
@@ -46,13 +44,7 @@ def ray_session(params: Params) -> Iterator[None]:
 def _start(params: Params) -> None:
     import ray
 
-    # Ray's API server starts even with no dashboard, and even with usage reports off it asks three
-    # clouds' metadata services where it is. Actors do not need it, and no option leaves it out.
-    with (
-        patch("ray._private.node.Node.start_api_server"),
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        patch.dict(os.environ, ON_LOOPBACK),
-    ):
+    with without_outside_calls():
         ray.init(
             "local",
             num_cpus=params.cluster.workers,
@@ -63,6 +55,29 @@ def _start(params: Params) -> None:
             logging_level=logging.ERROR,
             log_to_driver=False,
         )
+
+
+@contextmanager
+def without_outside_calls() -> Iterator[None]:
+    """A Ray that starts in this block has no API server, and stays on loopback.
+
+    The API server starts even with no dashboard, and even with usage reports off it asks three
+    clouds' metadata services where it is. Actors do not need it, and no option leaves it out.
+    """
+    from ray._private import node, ray_constants
+
+    # Read first, so that Ray is not started if it has moved either name.
+    saved = node.Node.start_api_server, ray_constants.ENABLE_RAY_CLUSTER
+    variables = os.environ.copy()
+    try:
+        node.Node.start_api_server = lambda *_, **__: None  # type: ignore[method-assign]
+        ray_constants.ENABLE_RAY_CLUSTER = False  # this process read ON_LOOPBACK at import
+        os.environ.update(ON_LOOPBACK)
+        yield
+    finally:
+        node.Node.start_api_server, ray_constants.ENABLE_RAY_CLUSTER = saved  # type: ignore[method-assign]
+        os.environ.clear()
+        os.environ.update(variables)
 
 
 def _connect(address: str) -> None:
