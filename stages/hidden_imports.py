@@ -1,4 +1,8 @@
-"""Keeps a library from importing an optional dependency that would only cost time."""
+"""Keeps a library from importing an optional dependency that would only cost time.
+
+transformers imports torch for a tokenizer (8 CPU seconds and not 3) and scikit-learn for a model
+(1.2 more) wherever they are installed, and has no setting against either.
+"""
 
 import sys
 from collections.abc import Iterator

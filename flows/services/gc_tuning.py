@@ -1,7 +1,8 @@
 """Keeps Python's garbage collector from walking the libraries again and again.
 
 Prefect, torch and transformers make about a million objects that live as long as the process.
-Full collections over them, while importing and at exit, take a fifth of a short command's time.
+Of the 11.5 CPU seconds that importing them and exiting take, full collections over them are 1.1
+while importing and 1.3 at exit. Every stage would pay its share of that.
 """
 
 import atexit

@@ -15,8 +15,7 @@ if TYPE_CHECKING:
 def load_tokenizer(folder: Path, *, without_torch: bool = False) -> "PreTrainedTokenizerBase":
     """What `AutoTokenizer` gives for `folder`.
 
-    Importing `AutoTokenizer` imports torch wherever that is installed, and most of the time goes
-    there. `without_torch` avoids it, at a price: transformers then cannot load a model in this
+    `without_torch` takes under half the time, but transformers can then load no model in this
     process.
     """
     with hidden("torch") if without_torch and "transformers" not in sys.modules else nullcontext():

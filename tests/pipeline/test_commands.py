@@ -45,7 +45,8 @@ def test_bad_settings_are_refused_before_anything_heavy_loads(
 def test_a_file_that_a_users_module_leaves_open_is_written_out_at_exit(tmp_path):
     (tmp_path / "mine.py").write_text("log = open('log', 'w')\ndef f(): log.write('kept')\n")
     script = (
-        "import pathlib; from rlvr.flows.services import gc_tuning; from rlvr.stages import user_code\n"
+        "import pathlib; from rlvr.flows.services import gc_tuning\n"
+        "from rlvr.stages import user_code\n"
         "gc_tuning.collect_less(); user_code.load_function('mine.py:f', pathlib.Path())()"
     )
     command(tmp_path, sys.executable, "-c", script)
