@@ -6,6 +6,7 @@ so a busy machine changes no result. Jobs and results cross the pipes as lines o
 
 import contextlib
 import json
+import math
 import os
 import selectors
 import signal
@@ -75,7 +76,7 @@ class Pool:
         waiting = deque(range(len(jobs)))
         results: dict[int, Any] = {}
         while len(results) < len(jobs):
-            self._staff(len(waiting))
+            self._replenish(len(waiting))
             for worker in self._workers:
                 if waiting and worker.ready and worker.job is None:
                     worker.begin(waiting[0], jobs[waiting.popleft()])
@@ -84,11 +85,11 @@ class Pool:
                 results |= worker.read() if worker in readable else worker.watch()
         return [results[index] for index in range(len(jobs))]
 
-    def _staff(self, waiting: int) -> None:
-        for worker in [worker for worker in self._workers if worker.gone()]:
+    def _replenish(self, waiting: int) -> None:
+        for worker in [worker for worker in self._workers if worker.died_idle()]:
             self._workers.remove(worker)
             worker.kill()
-        while len(self._workers) < min(self._size, -(-waiting // JOBS_PER_START)):
+        while len(self._workers) < min(self._size, math.ceil(waiting / JOBS_PER_START)):
             self._workers.append(_Worker(self._service))
 
     def _wait(self) -> list["_Worker"]:
@@ -124,7 +125,7 @@ class _Worker:
         self._send(arguments)
         self._looked, self._elapsed, self._asleep = time.monotonic(), 0.0, 0.0
 
-    def gone(self) -> bool:
+    def died_idle(self) -> bool:
         return self.ready and self.job is None and self._process.poll() is not None
 
     def read(self) -> dict[int, Any]:
@@ -164,8 +165,7 @@ class _Worker:
         self._process.kill()
         for process in (self._process, self._guard):
             with contextlib.suppress(BrokenPipeError), process:
-                pass  # Leaving the block closes its pipes.
-            process.wait()
+                pass  # Leaving the block closes its pipes, and waits for it.
 
     def _passed_limit(self) -> Failure | None:
         service = self._service
@@ -176,7 +176,8 @@ class _Worker:
             process = psutil.Process(self._process.pid)
             if process.memory_info().rss > service.memory_bytes:
                 return Failure("memory", f"used over {service.memory_bytes >> 20} MiB of memory")
-            self._asleep += TICK * (process.status() == psutil.STATUS_SLEEPING)
+            if process.status() == psutil.STATUS_SLEEPING:
+                self._asleep += TICK
         if self._asleep > service.seconds or self._elapsed > BACKSTOP * max(service.seconds, 1):
             return self._timeout()
         return None

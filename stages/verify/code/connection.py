@@ -66,15 +66,15 @@ class Connection:
                 raise SandboxFault(f"it gave no answer in {seconds} s")
             return cast(Report, json.loads(self._reports.readline()))
         except ValueError as error:  # No report, or `close` was called from another thread.
-            raise SandboxFault(self._last_words()) from error
+            raise SandboxFault(self._logged_error()) from error
 
-    def hang_up(self) -> None:
+    def close_input(self) -> None:
         """The server then ends its cells and itself."""
         with suppress(OSError):
             self._jobs.close()
 
     def close(self) -> None:
-        self.hang_up()
+        self.close_input()
         try:
             self._process.wait(_STOP_SECONDS)
         except subprocess.TimeoutExpired:
@@ -88,7 +88,7 @@ class Connection:
             selector.register(self._reports, selectors.EVENT_READ)
             return bool(selector.select(seconds))
 
-    def _last_words(self) -> str:
+    def _logged_error(self) -> str:
         """The last lines of the log that are not the frames of a traceback."""
         with suppress(ValueError):
             self._log.seek(0)

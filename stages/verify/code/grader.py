@@ -56,7 +56,7 @@ class CodeGrader:
             self._closed = True
             connections, self._connections = self._connections, set()
         for connection in connections:
-            connection.hang_up()
+            connection.close_input()
         for connection in connections:
             connection.close()
         self._threads.shutdown(cancel_futures=True)
