@@ -3,15 +3,14 @@
 No limit is kept in Prefect's database: a killed run would go on holding its slot there.
 """
 
-import fcntl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import IO
 
 import psutil
+from filelock import FileLock, Timeout
 
 from rlvr.flows.tracking.terminal import say
 
@@ -23,32 +22,34 @@ WORK = {"dvc": ("repro", "exp"), "rlvr": ("run", "update", *STAGES)}
 @contextmanager
 def exclusively(root: Path) -> Iterator[None]:
     """Wait for the workspace's turn. The kernel frees the lock however its holder dies."""
-    with _lock_file(root) as lock:
-        told = None
-        while other := _obstacle(root, lock):
-            if other != told:
+    lock = _workspace_lock(root)
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        say("waiting for another run to finish in this workspace")
+        held = lock.acquire(poll_interval=1)
+    with held:
+        reported = None
+        while other := _work_without_lock(root):
+            if other != reported:
                 say(f"waiting for {other} to finish in this workspace")
-            told = other
+            reported = other
             time.sleep(1)
         yield
 
 
 def is_idle(root: Path) -> bool:
-    with _lock_file(root) as lock:
-        return _obstacle(root, lock) is None
+    with suppress(Timeout), _workspace_lock(root).acquire(blocking=False):
+        return _work_without_lock(root) is None
+    return False
 
 
-def _lock_file(root: Path) -> IO[str]:
-    (root / ".rlvr").mkdir(exist_ok=True)
-    return (root / ".rlvr" / "workspace.lock").open("w")
+def _workspace_lock(root: Path) -> FileLock:
+    return FileLock(root / ".rlvr" / "workspace.lock", fallback_to_soft=False)
 
 
-def _obstacle(root: Path, lock: IO[str]) -> str | None:
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return "another run"
-    # A bare `dvc repro` knows nothing of the lock, and nor does a stage that outlived a killed run.
+def _work_without_lock(root: Path) -> str | None:
+    """A bare `dvc repro` takes no lock, and nor does a stage that outlived a killed run."""
     ours = {psutil.Process(), *psutil.Process().parents()}
     for process in psutil.process_iter():
         with suppress(psutil.Error):

@@ -4,16 +4,16 @@ OWNER is the id of the process that it ends with, or `-` for whoever holds its s
 """
 
 import asyncio
-import fcntl
 import os
 import socket
 import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import psutil
+from filelock import FileLock
 
 from rlvr.flows.services.gc_tuning import collect_less
 from rlvr.flows.services.lifetime import GRACE_SECONDS, await_end
@@ -41,6 +41,7 @@ class Server:
         home = Path(os.environ["PREFECT_HOME"])
         defaults = {
             "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
+            "PREFECT_API_DATABASE_MIGRATE_ON_START": "false",  # done below, under a lock
             "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": "",  # or any web page could start a run
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
             "PREFECT_UI_API_URL": "/api",  # right under any host name, and through a tunnel
@@ -51,14 +52,13 @@ class Server:
         import uvicorn
         from prefect.server.api.server import create_app
         from prefect.server.database import provide_database_interface
+        from sqlalchemy import Engine, event
 
-        from rlvr.flows.services.busy_database import RetryWhileBusy
-
-        with (home / "migration.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)  # two servers that create one database race
-            with self._migrating:
-                await provide_database_interface().create_db()
-        app = RetryWhileBusy(create_app(ephemeral=not self._is_public, final=True))
+        # Two servers that create one database race.
+        with FileLock(home / "migration.lock", fallback_to_soft=False), self._migrating:
+            await provide_database_interface().create_db()
+        event.listen(Engine, "before_cursor_execute", begin_immediately, retval=True, named=True)
+        app = create_app(ephemeral=not self._is_public, final=True)
         self._uvicorn = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on"))
         await self._uvicorn.serve(self._sockets)
 
@@ -71,8 +71,8 @@ class Server:
             else:
                 threading.Timer(GRACE_SECONDS, self._exit).start()
             if not dismissed:  # a flow that is being stopped still has its last state to send
-                with users_lock(self._state).open("w") as lock:
-                    fcntl.flock(lock, fcntl.LOCK_EX)
+                with users_lock(self._state, exclusive=True):
+                    pass
         finally:
             self._exit()
 
@@ -94,6 +94,15 @@ class Server:
             self._uvicorn.servers[1].close()
         else:
             asyncio.get_running_loop().call_later(0.2, self._close_public_socket)
+
+
+def begin_immediately(statement: str, parameters: Any, **_: Any) -> tuple[str, Any]:
+    """Makes each of Prefect's SQLite transactions wait for the write lock at its start.
+
+    SQLite refuses a deferred one that reads and then writes if another wrote in between. Prefect
+    then answers 503: its Python client tries again two seconds later, and a script just fails.
+    """
+    return "BEGIN IMMEDIATE" if statement == "BEGIN DEFERRED" else statement, parameters
 
 
 def _stay_on_one_core() -> None:

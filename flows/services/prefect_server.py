@@ -3,13 +3,11 @@
 Prefect's own temporary server gives up on a slow first start, and outlives a killed parent.
 """
 
-import fcntl
 import logging
 import os
 import socket
 import subprocess
 import sys
-import urllib.request
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -17,9 +15,9 @@ from pathlib import Path
 from rlvr.flows.services.faults import writing_fault
 from rlvr.flows.services.lifetime import dvc_above
 from rlvr.flows.tracking.addresses import (
-    announced,
     dvc_record,
     live_addresses,
+    record_addresses,
     serve_record,
     users_lock,
 )
@@ -37,11 +35,12 @@ def prefect_server(state: Path, public: socket.socket | None = None) -> Iterator
 
     With a `public` socket it is the whole of Prefect: a scheduler too, and the UI on that socket.
     """
+    make_folder(state)
     make_folder(Path(os.environ.setdefault("PREFECT_HOME", str(state / "prefect"))))
     named = os.environ.get("PREFECT_API_URL")
     with ExitStack() as stack:
         if not public and (not named or OWN_SERVER in os.environ):
-            stack.enter_context(using_server(state))
+            stack.enter_context(users_lock(state))
         if not named:
             server = _shared(state) or stack.enter_context(_own(state, public))
             for name, key in {"PREFECT_API_URL": "api", OWN_SERVER: "log"}.items():
@@ -51,32 +50,23 @@ def prefect_server(state: Path, public: socket.socket | None = None) -> Iterator
 
 
 @contextmanager
-def using_server(state: Path) -> Iterator[None]:
-    """A server whose owner has ended waits for the holders of this lock."""
-    make_folder(state)
-    with users_lock(state).open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_SH)
-        yield
-
-
-@contextmanager
 def prefect_client() -> Iterator[None]:
     """Wait for the server, run flows against it, and deliver their last logs and events."""
     from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
+    from prefect.logging.handlers import APILogHandler
     from prefect.settings import PREFECT_API_URL, PREFECT_FLOWS_HEARTBEAT_FREQUENCY
     from prefect.settings import temporary_settings as settings
 
     url = os.environ["PREFECT_API_URL"]
-    _wait_for(url)
     # Or Prefect prints each batch of logs that a full disk refuses, and leaves the line unended.
     logging.raiseExceptions = bool(os.environ.get("RLVR_TRACEBACK"))
     # Every flow would wait up to a second for its heartbeat thread to end.
     with settings({PREFECT_API_URL: url, PREFECT_FLOWS_HEARTBEAT_FREQUENCY: None}):
+        _wait_for(url)
         try:
             yield
         finally:
-            APILogWorker.drain_all(timeout=5)
+            APILogHandler().flush()
             EventsWorker.drain_all(timeout=5)
 
 
@@ -90,7 +80,10 @@ def _shared(state: Path) -> dict[str, str] | None:
     record = dvc_record(state, dvc.pid)
     if started := live_addresses(record):
         return started
-    with _listening("server.log") as (private, addresses), announced(record, addresses) as lock:
+    with (
+        _listening("server.log") as (private, addresses),
+        record_addresses(record, addresses) as lock,
+    ):
         _start(state, str(dvc.pid), [private], addresses["log"], lock)
     return addresses
 
@@ -136,18 +129,17 @@ def _start(
 
 
 def _wait_for(url: str) -> None:
+    import httpx
+    from prefect.client.orchestration import get_client
+
     if log := os.environ.get(OWN_SERVER):
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
-            direct.open(f"{url}/health", timeout=START_SECONDS).close()
-        except OSError as error:
+            httpx.get(f"{url}/health", timeout=START_SECONDS, trust_env=False).raise_for_status()
+        except httpx.HTTPError as error:
             cause = writing_fault(Path(log).parent) or f"See {log} ({error})."
             raise UserError(f"Prefect's server did not start. {cause}") from error
         return
-    from prefect.client.orchestration import get_client
-    from prefect.settings import PREFECT_API_URL, temporary_settings
-
-    with temporary_settings({PREFECT_API_URL: url}), get_client(sync_client=True) as client:
+    with get_client(sync_client=True) as client:
         if failure := client.api_healthcheck():
             raise UserError(
                 f"No Prefect server answers at {url} ({failure}). Start it, or unset "

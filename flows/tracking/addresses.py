@@ -1,4 +1,7 @@
-"""Where a workspace's servers listen, for the runs that share them and link to them."""
+"""Where a workspace's servers listen, for the runs that share them and link to them.
+
+These locks are shared, or are inherited by a server. filelock does neither, so they use flock.
+"""
 
 import fcntl
 import json
@@ -20,12 +23,16 @@ def dvc_record(state: Path, pid: int) -> Path:
     return state / f"serving-dvc-{pid}.json"
 
 
-def users_lock(state: Path) -> Path:
-    return state / "prefect-users.lock"
+@contextmanager
+def users_lock(state: Path, *, exclusive: bool = False) -> Iterator[None]:
+    """Runs share it. A server whose owner has ended waits for them, by taking it exclusively."""
+    with (state / "prefect-users.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
+        yield
 
 
 @contextmanager
-def announced(record: Path, addresses: dict[str, str]) -> Iterator[int]:
+def record_addresses(record: Path, addresses: dict[str, str]) -> Iterator[int]:
     """The record is live while it is locked, so one that a kill left behind misleads no one.
 
     A process that inherits the descriptor keeps it live beyond the block.

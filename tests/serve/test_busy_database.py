@@ -1,15 +1,15 @@
 """Requests that race for the database of rlvr's Prefect server."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
-from starlette.applications import Starlette
-from starlette.responses import Response
-from starlette.routing import Route
-from starlette.testclient import TestClient
+from prefect.server.database.configurations import AioSqliteConfiguration
+from sqlalchemy import event, text
+from sqlalchemy.exc import OperationalError
 
-from rlvr.flows.services import busy_database
+from rlvr.flows.services.prefect_process import begin_immediately
 
 
 @pytest.mark.slow
@@ -33,17 +33,33 @@ def test_runs_that_are_started_at_once_are_all_accepted_and_stored_once(prefect)
     assert sorted(run["name"] for run in runs) == sorted(names)
 
 
-def test_a_lasting_503_reaches_the_client_and_other_failures_are_not_repeated(monkeypatch):
-    monkeypatch.setattr(busy_database, "PAUSES", [0, 0])
-    bodies = []
+async def count_in_two_transactions(file, listener):
+    """Each reads the count, lets the other run, and writes it back one higher."""
+    database = AioSqliteConfiguration(f"sqlite+aiosqlite:///{file}")
+    engine = await database.engine()
+    if listener:
+        event.listen(engine.sync_engine, "before_cursor_execute", listener, retval=True, named=True)
 
-    async def answer(request):
-        bodies.append(await request.body())
-        return Response("why", int(bodies[-1]))
+    async def increment():
+        async with await database.session(engine) as session, database.begin_transaction(session):
+            count = await session.scalar(text("PRAGMA user_version")) + 1
+            await asyncio.sleep(0.5)
+            await session.execute(text(f"PRAGMA user_version = {count}"))
+        return count
 
-    app = Starlette(routes=[Route("/", answer, methods=["POST"])])
-    client = TestClient(busy_database.RetryWhileBusy(app), raise_server_exceptions=False)
-    busy = client.post("/", content="503")
-    assert (busy.status_code, busy.text) == (503, "why")
-    assert client.post("/", content="no number").status_code == 500
-    assert bodies == [b"503"] * 3 + [b"no number"]
+    await increment()  # creates the file
+    try:
+        return await asyncio.gather(increment(), increment(), return_exceptions=True)
+    finally:
+        await engine.dispose()
+
+
+def test_transactions_that_read_and_then_write_take_turns(tmp_path):
+    counts = asyncio.run(count_in_two_transactions(tmp_path / "db", begin_immediately))
+    assert set(counts) == {2, 3}
+
+
+def test_prefect_alone_still_loses_one_of_them(tmp_path):
+    """When this fails, `begin_immediately` can go."""
+    counts = asyncio.run(count_in_two_transactions(tmp_path / "db", None))
+    assert {type(each) for each in counts} == {int, OperationalError}

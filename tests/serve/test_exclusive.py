@@ -1,3 +1,4 @@
+import fcntl
 import subprocess
 import sys
 import threading
@@ -23,6 +24,18 @@ def test_a_second_run_waits_and_starts_when_the_first_is_killed(tmp_path, capsys
         with exclusively(tmp_path):
             assert first.poll() is not None
     assert capsys.readouterr().out.count("waiting for another run") == 1
+
+
+def test_the_lock_and_a_plain_flock_exclude_each_other(tmp_path):
+    """An earlier release may be at work in the same workspace, and it uses flock."""
+    with exclusively(tmp_path):
+        earlier = (tmp_path / ".rlvr" / "workspace.lock").open("w")
+        with pytest.raises(BlockingIOError):
+            fcntl.flock(earlier, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    with earlier:
+        fcntl.flock(earlier, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        assert not is_idle(tmp_path)
+    assert is_idle(tmp_path)
 
 
 @pytest.mark.parametrize(

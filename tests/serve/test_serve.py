@@ -222,7 +222,7 @@ def test_a_taken_port_and_a_bad_schedule_are_explained(new_workspace):
 def test_the_greeting_says_that_there_is_no_login_and_how_to_tunnel(host, target, warns, capsys):
     explain_access(host, [4200, 5000])
     output = capsys.readouterr().out
-    assert output.startswith("warning: " * warns + "There is no login")
+    assert output.startswith("warning: There is no login" if warns else "There is no login")
     assert f"ssh -N -L 4200:{target}:4200 -L 5000:{target}:5000 " in output
 
 

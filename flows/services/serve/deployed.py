@@ -14,7 +14,7 @@ from pydantic import Field
 from rlvr.flows.run.upkeep import promote_policy
 from rlvr.flows.services.definition import readable_name
 from rlvr.flows.services.exclusive import exclusively
-from rlvr.flows.services.prefect_server import using_server
+from rlvr.flows.tracking.addresses import users_lock
 from rlvr.flows.tracking.mlflow_runs import published_run_url
 from rlvr.flows.tracking.summary import attach_summary, pipeline_summary
 from rlvr.flows.tracking.terminal import say
@@ -42,7 +42,7 @@ def pipeline(up_to: Literal["all", Stage] = "all", promote: bool = False) -> Non
         promote: If the training data has changed, go on from the last trained policy.
     """
     root = Path.cwd()
-    with using_server(root / ".rlvr"), exclusively(root):
+    with users_lock(root / ".rlvr"), exclusively(root):
         if promote:
             _rlvr("run", "prepare")
             if _has_new_data(root):
@@ -67,7 +67,7 @@ def comparison(
         settings: key=value for every variant, such as update.minibatches=2.
     """
     common = [f"--set={setting}" for setting in settings]
-    with using_server(Path.cwd() / ".rlvr"):
+    with users_lock(Path.cwd() / ".rlvr"):
         _rlvr("compare", f"--seeds={seeds}", *common, "--", *variants)
 
 

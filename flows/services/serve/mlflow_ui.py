@@ -1,18 +1,20 @@
 """MLflow's UI for as long as `rlvr serve` runs."""
 
 import os
-import signal
 import subprocess
 import sys
-import threading
 import time
-import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import httpx
+
 from rlvr.flows.tracking.mlflow_runs import connect, first_line, tracking_uri
 from rlvr.stages.errors import UserError
+
+GUARDED = ["/bin/sh", "-c", 'exec 3<&0; (read line <&3; kill -s KILL 0) & exec "$@"', "sh"]
+"""Runs a command, and kills its process group when its input closes, however this process ends."""
 
 
 @contextmanager
@@ -27,14 +29,16 @@ def mlflow_ui(state: Path, host: str, port: int, url: str) -> Iterator[None]:
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # several processes that rlvr has no use for
     }
     # In the environment, because a command line would show a database's password to everyone.
-    store = {"MLFLOW_BACKEND_STORE_URI": tracking_uri(state)}
+    variables = defaults | dict(os.environ) | {"MLFLOW_BACKEND_STORE_URI": tracking_uri(state)}
+    if variables.get("MLFLOW_LOGGING_LEVEL") == "CRITICAL":
+        variables["MLFLOW_LOGGING_LEVEL"] = "ERROR"  # there it goes to the log file
     options = [f"--host={host}", f"--port={port}", "--workers=1"]
     log = state / "mlflow.log"
     with log.open("w") as output:
         server = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, *options],
+            [*GUARDED, sys.executable, "-P", "-m", "mlflow", "server", *options],
             cwd=state,
-            env=defaults | dict(os.environ) | store,
+            env=variables,
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
@@ -49,22 +53,6 @@ def mlflow_ui(state: Path, host: str, port: int, url: str) -> Iterator[None]:
 
 
 def _answers(url: str) -> bool:
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with suppress(OSError), direct.open(f"{url}/health", timeout=10):
-        return True
+    with suppress(httpx.HTTPError):
+        return httpx.get(f"{url}/health", timeout=10, trust_env=False).is_success
     return False
-
-
-def _exit_with_parent() -> None:
-    """The pipe closes however the parent ends. The group holds this process and MLflow's."""
-    os.read(sys.stdin.fileno(), 1)
-    os.killpg(os.getpid(), signal.SIGKILL)
-
-
-if __name__ == "__main__":
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    if os.environ.get("MLFLOW_LOGGING_LEVEL") == "CRITICAL":
-        os.environ["MLFLOW_LOGGING_LEVEL"] = "ERROR"  # here it goes to the log file
-    from mlflow.cli import cli
-
-    cli(["server", *sys.argv[1:]])

@@ -1,17 +1,18 @@
 """Starting the servers, saying where they are, and keeping them up."""
 
-import fcntl
 import getpass
 import ipaddress
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from rlvr.flows.services.prefect_server import OWN_SERVER, prefect_client, prefect_server
 from rlvr.flows.services.serve.mlflow_ui import mlflow_ui
-from rlvr.flows.tracking.addresses import announced, serve_record
+from rlvr.flows.tracking.addresses import record_addresses, serve_record
 from rlvr.flows.tracking.mlflow_runs import tracking_server, without_login
 from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.errors import UserError
@@ -76,22 +77,18 @@ def _servers(
         stack.enter_context(prefect_server(state, public))
         if public:
             addresses |= {"api": os.environ["PREFECT_API_URL"], "log": os.environ[OWN_SERVER]}
-        stack.enter_context(announced(serve_record(state), addresses))
+        stack.enter_context(record_addresses(serve_record(state), addresses))
         if not named_mlflow:
             stack.enter_context(mlflow_ui(state, host, ports[-1], mlflow))
         stack.enter_context(prefect_client())
         yield addresses, ports
 
 
-@contextmanager
-def _only_one(state: Path) -> Iterator[None]:
-    state.mkdir(exist_ok=True)
-    with (state / "serve.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError("`rlvr serve` is running already for this workspace.") from None
-        yield
+def _only_one(state: Path) -> AbstractContextManager[object]:
+    try:
+        return FileLock(state / "serve.lock", fallback_to_soft=False).acquire(blocking=False)
+    except Timeout:
+        raise UserError("`rlvr serve` is running already for this workspace.") from None
 
 
 def _listen(host: str, port: int, option: str) -> socket.socket:
