@@ -77,21 +77,12 @@ def _shared(state: Path) -> dict[str, str] | None:
         return served
     if not (dvc := dvc_above()):
         return None
-    record = dvc_record(state, dvc.pid)
-    if started := live_addresses(record):
-        return started
-    with (
-        _listening("server.log") as (private, addresses),
-        record_addresses(record, addresses) as lock,
-    ):
-        _start(state, str(dvc.pid), [private], addresses["log"], lock)
-    return addresses
+    return live_addresses(dvc_record(state, dvc.pid)) or _start(state, dvc=dvc.pid)[1]
 
 
 @contextmanager
 def _own(state: Path, public: socket.socket | None) -> Iterator[dict[str, str]]:
-    with _listening("serve.log" if public else "server.log") as (private, addresses):
-        server = _start(state, "-", [private, public] if public else [private], addresses["log"])
+    server, addresses = _start(state, public)
     if public:
         public.close()
     try:
@@ -104,28 +95,29 @@ def _own(state: Path, public: socket.socket | None) -> Iterator[dict[str, str]]:
             server.communicate(b".")
 
 
-@contextmanager
-def _listening(log: str) -> Iterator[tuple[socket.socket, dict[str, str]]]:
-    """The socket is bound here, so the address is known at once and no one else can take it."""
-    with socket.create_server(("127.0.0.1", 0)) as private:
-        api = f"http://127.0.0.1:{private.getsockname()[1]}/api"
-        yield private, {"api": api, "log": str(Path(os.environ["PREFECT_HOME"], log))}
-
-
 def _start(
-    state: Path, owner: str, sockets: list[socket.socket], log: str, *locks: int
-) -> subprocess.Popen[bytes]:
-    descriptors = [each.fileno() for each in sockets]
-    arguments = [str(state), owner, *map(str, descriptors)]
-    with Path(log).open("w") as output:
-        return subprocess.Popen(
+    state: Path, public: socket.socket | None = None, dvc: int | None = None
+) -> tuple[subprocess.Popen[bytes], dict[str, str]]:
+    """A server that ends with this process, or with that `dvc`; and its addresses."""
+    log = Path(os.environ["PREFECT_HOME"], "serve.log" if public else "server.log")
+    with ExitStack() as stack:
+        # Bound here, so the address is known at once and no one else can take it.
+        private = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        addresses = {"api": f"http://127.0.0.1:{private.getsockname()[1]}/api", "log": str(log)}
+        sockets = [each.fileno() for each in (private, public) if each]
+        locks = []
+        if dvc:
+            locks.append(stack.enter_context(record_addresses(dvc_record(state, dvc), addresses)))
+        arguments = map(str, [state, dvc or "-", *sockets])
+        server = subprocess.Popen(
             [sys.executable, "-P", "-m", "rlvr.flows.services.prefect_process", *arguments],
             stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            pass_fds=[*descriptors, *locks],
+            stdout=stack.enter_context(log.open("w")),
+            stderr=subprocess.STDOUT,
+            pass_fds=[*sockets, *locks],
             start_new_session=True,  # Ctrl-C must not take it before the flow's last state is in
         )
+    return server, addresses
 
 
 def _wait_for(url: str) -> None:
