@@ -79,7 +79,9 @@ def _conditions(spec: Spec, sets: EvalSets) -> Evaluation:
     """An evaluation that has its fingerprints, and no figures yet."""
     return Evaluation(
         fingerprint=evaluation_fingerprint(sets, spec.params, spec.inputs.rewards),
-        format_1_fingerprint=format_1.evaluation_fingerprint(spec.params, spec.code, sets),
+        format_1_fingerprint=format_1.evaluation_fingerprint(
+            spec.params, spec.format_1_inputs.rewards, sets
+        ),
         sets={},
     )
 

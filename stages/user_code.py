@@ -3,10 +3,11 @@
 import ast
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
+from itertools import product
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -20,21 +21,24 @@ class UserCode:
     root: Path
     """What references are relative to."""
     files: dict[str, str] = field(default_factory=dict)
-    """By absolute path, a character for each byte. Only a file that is absent is read from disk."""
+    """What has been read, by absolute path, with a character for each byte."""
+    is_snapshot: bool = False
+    """`files` are all there is, whatever has come to the disk or left it since."""
 
     def sources(self, references: Iterable[str], *, nearby_only: bool = False) -> dict[Path, bytes]:
-        """The named files and all that they import from beside them, checked but not run.
+        """The named files and all that they import from the workspace, checked but not run.
 
-        With `nearby_only`, an import is looked for only beside the file that has it.
+        With `nearby_only`, an import is looked for only beside the file, or link, that has it.
         """
-        waiting = [self._defining(reference) for reference in references]
+        waiting = [self._defining(reference, not nearby_only) for reference in references]
         folders = [] if nearby_only else [self.root.resolve(), *(file.parent for file in waiting)]
         found: dict[Path, bytes] = {}
         while waiting:
             file = waiting.pop()
             if file not in found:
                 found[file] = self._source(file)
-                waiting += _imported_files(file, found[file], {file.parent, *folders})
+                for name, folder in product(_imports(file, found[file]), {file.parent, *folders}):
+                    waiting += self._module_files(folder / name)
         return found
 
     def digest(self, references: Sequence[str], *, nearby_only: bool = False) -> str:
@@ -84,16 +88,26 @@ class UserCode:
             cause = f"{type(error).__name__}: {error}"
             raise UserError(f"{path} cannot be imported: {cause}") from error
 
-    def _defining(self, reference: str) -> Path:
+    def _defining(self, reference: str, follow_link: bool = True) -> Path:
         file, _, name = reference.rpartition(":")
         if not file.endswith(".py") or not name.isidentifier():
             raise UserError(
                 f"{reference!r} does not name a function. Write it as file.py:function."
             )
-        path = (self.root / Path(file).expanduser()).resolve()
+        path = self.root.resolve() / Path(file).expanduser()
+        path = path.resolve() if follow_link else path
         if str(path) not in self.files and not path.is_file():
             raise UserError(f"{reference}: there is no file {path}.")
         return path
+
+    def _module_files(self, stem: Path) -> list[Path]:
+        """A package counts whole."""
+        module = stem.with_suffix(".py")
+        if self.is_snapshot:
+            return [
+                file for file in map(Path, self.files) if file == module or stem in file.parents
+            ]
+        return [*stem.parent.glob(module.name), *stem.glob("**/*.py")]
 
     def _source(self, file: Path) -> bytes:
         if str(file) not in self.files:
@@ -121,14 +135,11 @@ def _is_users(module: object) -> bool:
     return isinstance(getattr(module, "__dict__", {}).get("__loader__"), _Loader)
 
 
-def _imported_files(file: Path, source: bytes, folders: Iterable[Path]) -> Iterator[Path]:
-    """A package counts whole."""
+def _imports(file: Path, source: bytes) -> set[str]:
     try:
         nodes = list(ast.walk(ast.parse(source)))
     except SyntaxError as error:
         raise UserError(f"{file}, line {error.lineno}: {error.msg}") from None
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module]
-    for name in {name.partition(".")[0] for name in names}:
-        for folder in folders:
-            yield from [*folder.glob(f"{name}.py"), *folder.glob(f"{name}/**/*.py")]
+    return {name.partition(".")[0] for name in names}

@@ -10,7 +10,7 @@ from typing import Any
 from rlvr.flows.compare.overrides import overrides
 from rlvr.flows.run.record import MIXED, other_software
 from rlvr.flows.run.software import Software, in_words
-from rlvr.flows.run.stamps import compute_stamps, inputs_in
+from rlvr.flows.run.stamps import Stamps, compute_stamps, inputs_in
 from rlvr.flows.services.pipeline import dvc
 from rlvr.flows.tracking.terminal import say
 from rlvr.stages.artifacts.atomic import read_json, replacing, write_text
@@ -39,7 +39,7 @@ class Trial:
     folder: Path
     """Exists once the trial is finished."""
     software: Software
-    """What would train it now."""
+    """What would train and evaluate it now."""
 
     @property
     def name(self) -> str:
@@ -57,8 +57,7 @@ class Trial:
         return self.variant.settings | {"seed": self.seed}
 
     def other_software(self) -> dict[str, Any]:
-        record = self.folder / "run.json"
-        return other_software(read_json(record), self.software) if record.exists() else {}
+        return other_software(_record(self.folder), self.software) if self.folder.exists() else {}
 
 
 def plan_trials(root: Path, variants: Sequence[Variant], seeds: int) -> list[Trial]:
@@ -72,13 +71,13 @@ def plan_trials(root: Path, variants: Sequence[Variant], seeds: int) -> list[Tri
             params = parse_params(variant.settings | {"seed": seed}, variant.name)
             key = trial_key(params, inputs_in(stamp))
             folder = finished.get(key, state / "trials" / key)  # format 1 named it otherwise
-            trials.append(Trial(variant, seed, key, folder, stamp["train"]["software"]))
+            trials.append(Trial(variant, seed, key, folder, _software(stamp)))
     return trials
 
 
 def outdated(trials: Sequence[Trial], restart: bool) -> list[Trial]:
     """The finished trials to make again. Those of other software are kept only if all are."""
-    records = [read_json(each.folder / "run.json") for each in trials if each.folder.exists()]
+    records = [_record(each.folder) for each in trials if each.folder.exists()]
     changes = [each.other_software() for each in trials]
     changed = in_words({part: None for each in changes for part in each})
     if not changed or restart:
@@ -124,8 +123,19 @@ def _keep(root: Path, trial: Trial) -> None:
                 "it ran with other data, code or settings than the comparison began with. Either "
                 "they were edited since, or git tracks only some of the files that they name"
             )
-        if changed := other_software(read_json(folder / "run.json"), trial.software):
+        if changed := other_software(_record(folder), trial.software):
             raise UserError(MIXED.format(changed=in_words(changed)))
+
+
+def _software(stamps: Stamps) -> Software:
+    stages = ("prepare", "evaluate", "train")
+    return {part: version for each in stages for part, version in stamps[each]["software"].items()}
+
+
+def _record(folder: Path) -> dict[str, Any]:
+    """Its run.json, with the software that prepared and evaluated it too."""
+    record, stamps = read_json(folder / "run.json"), read_json(folder / "stamps.json")
+    return record | {"software": _software(stamps) | record["software"]}
 
 
 def _key_of(folder: Path) -> str:

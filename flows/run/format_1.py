@@ -2,22 +2,19 @@
 
 from rlvr.stages.artifacts.fingerprint import digest
 from rlvr.stages.evaluate.stage import EvalSets
-from rlvr.stages.params.identity import Identity
+from rlvr.stages.params.identity import Inputs
 from rlvr.stages.params.settings import Params
 from rlvr.stages.user_code import UserCode
 
 
-def identity(present: Identity, code: UserCode) -> Identity:
+def inputs(present: Inputs, params: Params, code: UserCode) -> Inputs:
     """Format 1 followed fewer of the user's imports."""
-    params = present.params
     rewards = code.digest(params.verify.functions(), nearby_only=True)
     formula = code.digest(params.advantage.functions(), nearby_only=True)
-    return Identity(
-        params, present.inputs._replace(rewards=rewards, formula=formula), present.problems
-    )
+    return present._replace(rewards=rewards, formula=formula)
 
 
-def evaluation_fingerprint(params: Params, code: UserCode, sets: EvalSets) -> str:
+def evaluation_fingerprint(params: Params, rewards: str, sets: EvalSets) -> str:
     each_set = {
         name: [
             each.header | {"format": 1},
@@ -28,4 +25,4 @@ def evaluation_fingerprint(params: Params, code: UserCode, sets: EvalSets) -> st
     conditions = digest([each_set, params.evaluate.split_by, params.seed, params.model.precision])
     changed = params.verify.model_dump(exclude={"sandbox": {"launcher"}}, exclude_defaults=True)
     rules = {key: value for key, value in changed.items() if value != {}}
-    return digest([conditions, rules, code.digest(params.verify.functions(), nearby_only=True)])
+    return digest([conditions, rules, rewards])

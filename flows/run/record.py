@@ -7,6 +7,7 @@ changes                     the iteration from which one of those differs, with 
 decided_by_limits           by iteration, how many verdicts a time or memory limit decided
 """
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -43,7 +44,9 @@ def describe(journal: Journal, identity: Identity, earlier: Record) -> Record:
         experiment["train.iterations"] = params.train.iterations
     names = (inputs.model, identity.problems, inputs.rewards, inputs.formula)
     experiment |= zip(INPUTS, names, strict=True)
-    named = {"key": journal.key, "identity": identity.key, "lineage": identity.lineage}
+    # Only under DVC are the problems sure to be those of the present data and settings.
+    lineage = earlier.get("lineage") if "DVC_STAGE" not in os.environ else None
+    named = {"key": journal.key, "identity": identity.key, "lineage": lineage or identity.lineage}
     return earlier | named | {"experiment": experiment}
 
 

@@ -65,16 +65,19 @@ def open_journal(spec: Spec, journal: Journal, choice: Choice = None) -> str | N
     elif choice == "restart":
         reason = "--restart was given"
     elif changed := in_words(record.other_software(read_json(journal.record), spec.software)):
-        if restarts or not (choice or journal.files(1).summary.exists()):
+        in_trial = record.TRIAL in os.environ
+        if restarts or (in_trial and not journal.reached()):
             reason = f"{changed} changed"
-        elif os.environ.get(record.TRIAL):
+        elif in_trial:
             raise UserError(record.MIXED.format(changed=changed))
     if reason and journal.record.exists():
         journal.supersede()
     earlier = {"software": spec.software} if reason else read_json(journal.record)
     write_json(journal.record, record.describe(journal, spec.identity, earlier))
     for path, source in spec.code.files.items() if reason else ():
-        with replacing(journal.folder / "code" / _inside(Path(path), spec.code.root)) as kept:
+        with replacing(
+            journal.folder / "code" / _inside(Path(path).resolve(), spec.code.root)
+        ) as kept:
             kept.write_bytes(source.encode("latin-1"))
     journal.dropped_marker.unlink(missing_ok=True)
     _adopt_pilot(spec)
@@ -96,7 +99,7 @@ def check_prompts_fit(spec: Spec, context: int | None) -> None:
     try:
         check_context(spec.train_problems.longest_prompt(), spec.params.rollout.max_tokens, context)
     except UserError as error:
-        if not spec.files(1).summary.exists():
+        if not spec.journal.reached():
             raise
         warn(f"This run stops if it draws its longest prompt. {error}")
 

@@ -34,7 +34,7 @@ class Spec:
         self.stamps_file = self.root / "stamps.json"
         if snapshot:
             self.params = parse_params(snapshot["params"], "params.yaml")
-            self._stamp(UserCode(Path(snapshot["root"]), snapshot["files"]))
+            self._stamp(UserCode(Path(snapshot["root"]), snapshot["files"], is_snapshot=True))
         else:
             self.params = load_params(self.root / "params.yaml")
             try:
@@ -50,6 +50,7 @@ class Spec:
         """Its root is what the paths in params.yaml are relative to."""
         self.stamps = compute_stamps(self.params, code, self.stamps_file, self.state)
         self.inputs, self.software = inputs_in(self.stamps), self.stamps["train"]["software"]
+        self.format_1_inputs = format_1.inputs(self.inputs, self.params, code)
 
     @cached_property
     def base_model(self) -> Path:
@@ -82,7 +83,8 @@ class Spec:
     def _describes(self, record: Record) -> bool:
         if "identity" in record:
             return bool(record["identity"] == self.identity.key)
-        return identity_in(record).key == format_1.identity(self.identity, self.code).key
+        former = Identity(self.params, self.format_1_inputs, self.identity.problems)
+        return identity_in(record).key == former.key
 
     def files(self, iteration: int | None) -> IterationFiles:
         """An iteration of the journal, or with None the pilot."""

@@ -1,7 +1,7 @@
 """What one does with finished runs: replay, promote and drop them."""
 
 import stat
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from rlvr.flows.run.publish import adopt_published
@@ -9,7 +9,7 @@ from rlvr.flows.run.resident import ResidentPolicy
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.run.stamps import read_stamps
 from rlvr.flows.tracking.terminal import say, warn
-from rlvr.stages.artifacts.atomic import copy, remove, replacing
+from rlvr.stages.artifacts.atomic import DamagedError, copy, remove, replacing
 from rlvr.stages.artifacts.fingerprint import digest, file_digest
 from rlvr.stages.artifacts.journal import BusyError, Journal, journals
 from rlvr.stages.errors import UserError
@@ -74,9 +74,10 @@ def secure_published(spec: Spec) -> None:
     A dropped run stays dropped while its stamp is unchanged, as then only the user can force a
     rerun. Once it changes, as by an upgrade, DVC would train that run again unasked.
     """
-    if key := spec.published_key():
-        marker = Journal(spec.journals / key).dropped_marker
-        if marker.exists() and marker.read_text() != digest(spec.stamps["train"]):
+    with suppress(DamagedError):  # the problems may be: DVC is about to make them again
+        key = spec.published_key()
+        marker = Journal(spec.journals / key).dropped_marker if key else None
+        if marker and marker.exists() and marker.read_text() != digest(spec.stamps["train"]):
             marker.unlink()
     if message := adopt_published(spec.artifacts, spec.journals):
         say(message)

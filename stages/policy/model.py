@@ -85,6 +85,7 @@ class Policy:
         return torch.cat([row[:length] for row, length in zip(states, lengths, strict=True)])
 
     def hidden_with(self, attend: attention.Attend, tokens: Tokens, positions: Tokens) -> Tensor:
+        # The public `set_attn_implementation` would add 2 ms to each step of a 30-layer model.
         self.config._attn_implementation = attention.NAME
         try:
             with self.autocast():

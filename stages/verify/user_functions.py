@@ -52,7 +52,7 @@ def serve(
     references: list[str], files: dict[str, str]
 ) -> Callable[[str, str, dict[str, Any]], float | str]:
     """Runs in the worker, whose folder is the workspace."""
-    code = UserCode(Path.cwd(), files)
+    code = UserCode(Path.cwd(), files, is_snapshot=True)
     functions = {reference: code.function(reference) for reference in references}
 
     def call(reference: str, response: str, row: dict[str, Any]) -> float | str:

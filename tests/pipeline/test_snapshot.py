@@ -82,6 +82,7 @@ def test_a_worker_that_starts_late_runs_the_same_code_and_finds_its_data(tmp_pat
 def test_the_stages_of_one_pipeline_run_share_its_first_snapshot(workspace):
     first = shared_spec(workspace, "one")
     write_package(workspace, 2)
+    (workspace / "pk/new.py").write_text("half(")
     (workspace / "params.yaml").write_text("half: [edited")
     later = shared_spec(workspace, "one")
     assert (later.params, later.stamps) == (first.params, first.stamps)

@@ -159,3 +159,10 @@ def test_the_record_says_if_a_limit_decided_a_verdict_and_raising_it_goes_on(
     configure(workspace, {"verify.timeout": 60, "train.iterations": 2})
     train(workspace)
     assert record(workspace)["decided_by_limits"] == {"1": 2} and work.count("update") == 2
+
+
+def test_damaged_problems_do_not_keep_the_pipeline_from_making_them_again(finished, work):
+    (finished / "artifacts/problems/train.parquet").write_text("cut")
+    secure_published(Spec(finished))
+    train_here(finished)
+    assert work == []
