@@ -13,9 +13,9 @@ from rlvr.stages.rollout.stage import roll_out
 @stage_flow
 def rollout(spec: Spec, policy: ResidentPolicy, files: IterationFiles, draw: int = 0) -> None:
     """Sample a group for each of an iteration's problems."""
-    params, iteration, path = spec.params, files.iteration, files.table("rollouts", draw)
+    params, iteration = spec.params, files.iteration
     if not files.is_pilot:
-        if path.exists():
+        if files.table("rollouts", draw).exists():
             return
         if place := spec.journal.set_aside_sequel(iteration, draw):
             warn(
@@ -28,8 +28,9 @@ def rollout(spec: Spec, policy: ResidentPolicy, files: IterationFiles, draw: int
         warn(sampler.engine_advice())
     position = state_before(files, params).position
     batch = roll_out(sampler, problems, params.rollout, params.seed, iteration, position, draw)
-    batch.write(
-        path,
+    files.store(
+        batch,
+        draw,
         spec.identity.rollouts(iteration, draw),
         policy=spec.identity.policy(iteration - 1),
         engine=sampler.engine_name,

@@ -3,7 +3,6 @@
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.services.definition import stage_flow
 from rlvr.flows.tracking.terminal import say, warn
-from rlvr.stages.artifacts.batch import Batch
 from rlvr.stages.artifacts.fingerprint import file_checksum
 from rlvr.stages.artifacts.layout import IterationFiles
 from rlvr.stages.artifacts.samples import write_rewards
@@ -14,9 +13,8 @@ from rlvr.stages.verify.verifier import Verifier
 @stage_flow
 def verify(spec: Spec, verifier: Verifier, files: IterationFiles, draw: int = 0) -> None:
     """Score one draw's stored rollouts."""
-    source = files.table("rollouts", draw)
-    rollouts = Batch(source)
-    asked, checksum = rollouts["problem_id"], file_checksum(source)
+    rollouts = files.rollouts(draw)
+    asked, checksum = rollouts["problem_id"], file_checksum(files.table("rollouts", draw))
     fingerprint = spec.identity.rewards(checksum)
     if files.keeps("rewards", fingerprint, draw):
         return

@@ -4,7 +4,7 @@ A sample is prompt ids, then tokens with a `loss_mask` and aligned log-probs. In
 mask is all true.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,15 +54,20 @@ COLUMNS = {
     "turns": pa.int32(),
     "stop_reason": pa.string(),
 }
-ROW_GROUP = 256
-"""Samples. Parquet's writer holds several copies of a row group."""
+WRITING = {
+    "row_group_size": 256,  # the writer holds several copies of a row group
+    "compression": "lz4",  # zstd's files are a fifth smaller, and take half as long again to write
+    "use_dictionary": False,
+    "write_statistics": False,
+}
 
 
 class Batch:
     """`batch[name]` is a column. Stored draws are read a column at a time, and each only once."""
 
-    def __init__(self, *draws: Path | pa.Table) -> None:
-        self._draws = draws
+    def __init__(self, *draws: Path | pa.Table, held: Mapping[Path, pa.Table] = {}) -> None:
+        """`held` has the tables that this process wrote, which it need not read back."""
+        self._draws, self._held = draws, held
         self._columns: dict[str, list[Any]] = {}
 
     @classmethod
@@ -92,11 +97,28 @@ class Batch:
         if name == "loss_mask" and self["length"] == list(map(len, self["token_ids"])):
             every = np.ones(max(self["length"], default=0), bool)  # so there is nothing to read
             return [every[:length] for length in self["length"]]
-        return [value for draw in self._draws for value in _read(draw, name)]
+        return [value for draw in self._draws for value in self._read(draw, name)]
 
-    def write(self, path: Path, fingerprint: str, **facts: Any) -> None:
+    def write(self, path: Path, fingerprint: str, **facts: Any) -> pa.Table:
         (table,) = self._draws
-        write_table(path, table, fingerprint, ROW_GROUP, **facts)
+        write_table(path, table, fingerprint, WRITING, **facts)
+        return table
+
+    def _read(self, draw: Path | pa.Table, name: str) -> list[Any]:
+        table = self._held.get(draw, draw) if isinstance(draw, Path) else draw
+        if isinstance(table, Path):
+            table, _ = read_table(table, [name])
+        if name not in table.column_names:
+            return _single_turn(
+                list(map(len, self._read(draw, "token_ids"))), self._read(draw, "finished")
+            )[name]
+        if not pa.types.is_list(COLUMNS[name]):
+            return list(table[name].to_pylist())
+        rows = []
+        for chunk in table[name].chunks:
+            values = chunk.values.to_numpy(zero_copy_only=False)
+            rows += [values[start:stop] for start, stop in pairwise(chunk.offsets.to_pylist())]
+        return rows
 
 
 def _single_turn(lengths: list[Any], finished: Sequence[bool]) -> dict[str, list[Any]]:
@@ -114,16 +136,3 @@ def _array(values: list[Any], kind: pa.DataType) -> pa.Array:
     offsets = np.cumsum([0, *map(len, values)])
     flat = pa.array(np.concatenate(values), kind.value_type)
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), flat)
-
-
-def _read(draw: Path | pa.Table, name: str) -> list[Any]:
-    table = read_table(draw, [name])[0] if isinstance(draw, Path) else draw
-    if name not in table.column_names:
-        return _single_turn(list(map(len, _read(draw, "token_ids"))), _read(draw, "finished"))[name]
-    if not pa.types.is_list(COLUMNS[name]):
-        return list(table[name].to_pylist())
-    rows = []
-    for chunk in table[name].chunks:
-        values = chunk.values.to_numpy(zero_copy_only=False)
-        rows += [values[start:stop] for start, stop in pairwise(chunk.offsets.to_pylist())]
-    return rows

@@ -1,10 +1,10 @@
 """Where an iteration's files lie."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count, takewhile
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rlvr.stages.artifacts.batch import Batch
 from rlvr.stages.artifacts.tables import Header, read_header
@@ -18,6 +18,7 @@ class IterationFiles:
 
     folder: Path
     iteration: int
+    _written: dict[Path, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def is_pilot(self) -> bool:
@@ -42,9 +43,14 @@ class IterationFiles:
         header = read_header(self.table(name, draw))
         return bool(header["format"] == 1 or header["fingerprint"] == fingerprint)
 
-    def rollouts(self) -> Batch:
-        """Of every draw. No draw at all is an error, once a column is asked for."""
-        return Batch(*self.draws("rollouts") or [self.table("rollouts")])
+    def store(self, batch: Batch, draw: int, fingerprint: str, **facts: Any) -> None:
+        path = self.table("rollouts", draw)
+        self._written[path] = batch.write(path, fingerprint, **facts)
+
+    def rollouts(self, draw: int | None = None) -> Batch:
+        """Of one draw, or of all. No draw at all is an error, once a column is asked for."""
+        paths = self.draws("rollouts") if draw is None else []
+        return Batch(*paths or [self.table("rollouts", draw or 0)], held=self._written)
 
     def read(
         self,

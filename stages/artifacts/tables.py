@@ -1,6 +1,7 @@
 """Parquet files that carry their format version and the fingerprint of what made them."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +15,14 @@ Header = dict[str, Any]
 
 
 def write_table(
-    path: Path, table: pa.Table, fingerprint: str, row_group: int | None = None, /, **facts: Any
+    path: Path, table: pa.Table, fingerprint: str, options: Mapping[str, Any] = {}, /, **facts: Any
 ) -> None:
     """Store `table`, with `facts` (plain JSON data) beside the fingerprint in its header."""
     header = json.dumps({"format": FORMAT, "fingerprint": fingerprint, **facts}, sort_keys=True)
     with replacing(path) as partial:
+        labelled = table.replace_schema_metadata({HEADER_KEY: header})
         pq.write_table(
-            table.replace_schema_metadata({HEADER_KEY: header}),
-            partial,
-            row_group_size=row_group,
-            use_dictionary=False,  # like statistics, slow to make of millions of tokens
-            write_statistics=False,
-            compression="zstd",
-            write_page_checksum=True,
+            labelled, partial, **{"compression": "zstd", **options}, write_page_checksum=True
         )
 
 

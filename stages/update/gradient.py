@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from rlvr.stages.params.settings import Params
 from rlvr.stages.policy.logprobs import pack_responses, response_logprobs
@@ -103,14 +102,15 @@ class Minibatch:
 
     def _record_old(self, index: int, logprobs: Tensor) -> None:
         pack, self._old[index] = self.packs[index], logprobs
-        loss_mask, gap = (
-            self._padded(pack, "loss_mask"),
-            logprobs - self._padded(pack, "sampler_logprobs"),
-        )
+        loss_mask = self._padded(pack, "loss_mask")
+        gap = logprobs - self._padded(pack, "sampler_logprobs")
         self.sums["mismatch"] += torch.where(loss_mask, gap, 0).abs().sum().item()
         self.sums["compared"] += loss_mask.sum().item()
 
     def _padded(self, pack: Pack, field: str) -> Tensor:
         """[members, longest response] of one of the samples' arrays."""
-        rows = [torch.tensor(getattr(self.samples[member], field)) for member in pack.members]
-        return pad_sequence(rows, batch_first=True).to(self._policy.device)
+        rows = [getattr(self.samples[member], field) for member in pack.members]
+        padded = np.zeros((len(rows), max(map(len, rows))), rows[0].dtype)
+        for place, row in zip(padded, rows, strict=True):
+            place[: len(row)] = row
+        return torch.from_numpy(padded).to(self._policy.device)

@@ -19,9 +19,9 @@ from rlvr.stages.update.gradient import Minibatch
 from rlvr.stages.update.loss import LossInputs, Objective, policy_loss
 from rlvr.stages.worker.local import Worker
 from support.batches import learn, plain, rollout_of
+from support.flows import prepare, rollout, train
 from support.reference import gradient, plain_logprobs, relative_error, scored, settings
 from support.tiny import tiny_model
-from support.workspaces import train_here
 
 MASK = [True, False, False, True]
 ROWS = [
@@ -49,12 +49,17 @@ def test_another_process_gets_paths_and_row_numbers(tmp_path):
     assert len(sent) < 1000 and plain(pickle.loads(sent).samples()) == expected
 
 
-def test_an_iteration_reads_its_tokens_once(new_workspace, plain_flows, monkeypatch):
+def test_an_iteration_reads_tokens_once_and_not_at_all_if_it_sampled_them(
+    new_workspace, plain_flows, monkeypatch
+):
     read, real = [], batch.read_table
     monkeypatch.setattr(
         batch, "read_table", lambda path, names: read.extend(names) or real(path, names)
     )
-    train_here(new_workspace({"train.iterations": 1}))
+    workspace = new_workspace({"train.iterations": 2})
+    prepare(workspace)
+    rollout(workspace)
+    train(workspace)
     assert [read.count(name) for name in ("prompt_ids", "token_ids", "logprobs", "text")] == [1] * 4
 
 
