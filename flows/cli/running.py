@@ -52,3 +52,4 @@ def running(meanwhile: Callable[["Run"], object] | None = None) -> Iterator["Run
             meanwhile(run)
         with prefect_client():
             yield run
+        run.spec.disown_edits(os.environ.get("DVC_STAGE", "").removesuffix("_base"))

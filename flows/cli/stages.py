@@ -24,7 +24,7 @@ draw_option = click.option(
 @click.command()
 def stamp() -> None:
     """Check the settings, and record what each stage depends on."""
-    from rlvr.flows.run.upkeep import secure_published
+    from rlvr.flows.run.upkeep import secure_published, trace_lineage
     from rlvr.flows.tracking.terminal import say, warn
     from rlvr.stages.params.cautions import cautions
 
@@ -34,6 +34,7 @@ def stamp() -> None:
         warn(caution)
     spec.write_stamps()
     secure_published(spec)
+    trace_lineage(spec)
 
 
 @click.command()
@@ -60,7 +61,7 @@ def rollout(iteration: int | None, draw: int) -> None:
     with running() as run:
         from rlvr.flows.rollout import rollout
 
-        rollout(run.spec, run.policy, _files(run, iteration, draw), draw)
+        rollout(run.spec, run.policy, _files(run, "rollouts", iteration, draw), draw)
 
 
 @click.command()
@@ -71,7 +72,7 @@ def verify(iteration: int | None, draw: int) -> None:
     with running() as run:
         from rlvr.flows.verify import verify
 
-        verify(run.spec, run.verifier, _files(run, iteration, draw), draw)
+        verify(run.spec, run.verifier, _files(run, "rewards", iteration, draw), draw)
 
 
 @click.command()
@@ -81,7 +82,7 @@ def advantage(iteration: int | None) -> None:
     with running() as run:
         from rlvr.flows.advantage import advantage
 
-        advantage(run.spec, _files(run, iteration))
+        advantage(run.spec, _files(run, "advantages", iteration))
 
 
 @click.command()
@@ -91,7 +92,7 @@ def update(iteration: int) -> None:
     with running() as run:
         from rlvr.flows.update import update
 
-        update(run.policy, _files(run, iteration))
+        update(run.policy, _files(run, None, iteration))
 
 
 @click.command()
@@ -116,7 +117,7 @@ def report() -> None:
         report(run.spec.root)
 
 
-def _files(run: "Run", iteration: int | None, draw: int = 0) -> "IterationFiles":
+def _files(run: "Run", table: str | None, iteration: int | None, draw: int = 0) -> "IterationFiles":
     """The pilot's, or an iteration's in the journal, which is then opened."""
     from rlvr.flows.run.resume import note_conditions, open_journal
 
@@ -127,5 +128,6 @@ def _files(run: "Run", iteration: int | None, draw: int = 0) -> "IterationFiles"
         if iteration > last:
             raise click.UsageError(f"--iteration is past train.iterations, which is {last}.")
         open_journal(run.spec, run.journal)
-        note_conditions(run.spec, iteration)
+        if not (table and run.spec.files(iteration).table(table, draw).exists()):  # there is work
+            note_conditions(run.spec, iteration)
     return run.spec.files(iteration)

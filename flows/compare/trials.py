@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rlvr.flows.compare.overrides import overrides
+from rlvr.flows.run import format_1
 from rlvr.flows.run.record import MIXED, other_software
 from rlvr.flows.run.software import Software, in_words
 from rlvr.flows.run.stamps import Stamps, compute_stamps, inputs_in
@@ -70,7 +71,8 @@ def plan_trials(root: Path, variants: Sequence[Variant], seeds: int) -> list[Tri
         for variant, stamp in zip(variants, stamps, strict=True):
             params = parse_params(variant.settings | {"seed": seed}, variant.name)
             key = trial_key(params, inputs_in(stamp))
-            folder = finished.get(key, state / "trials" / key)  # format 1 named it otherwise
+            former = trial_key(params, format_1.inputs(inputs_in(stamp), params, code))
+            folder = finished.get(key) or finished.get(former) or state / "trials" / key
             trials.append(Trial(variant, seed, key, folder, _software(stamp)))
     return trials
 

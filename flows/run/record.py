@@ -4,6 +4,7 @@ key, identity, lineage      its folder's name, and two of the names in identity.
 experiment                  the settings and inputs of training, by dotted name
 software, limits, machine   as they were when it last trained
 changes                     the iteration from which one of those differs, with both values
+accepted                    a digest of the software that --go-on was last given for
 decided_by_limits           by iteration, how many verdicts a time or memory limit decided
 """
 
@@ -55,6 +56,12 @@ def identity_in(record: Record) -> Identity:
     model, problems, rewards, formula = map(experiment.pop, INPUTS)
     params = parse_params(nest(experiment), f"The record of run {record['key']}")
     return Identity(params, Inputs(model, "", rewards, formula), problems)
+
+
+def is_as_written(record: Record, params: Params) -> bool:
+    """Whether even its limits and its settings without effect are these."""
+    written = flatten(params.model_dump(mode="json"))
+    return all(written.get(k, v) == v for k, v in record["experiment"].items() if k not in INPUTS)
 
 
 def read_records(folder: Path) -> Iterator[tuple[Journal, Record]]:

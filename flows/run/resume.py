@@ -59,20 +59,23 @@ def open_journal(spec: Spec, journal: Journal, choice: Choice = None) -> str | N
     restarts = not choice and spec.params.train.on_software_change == "restart"
     if not choice:
         _take_back(spec, journal, however_short=restarts)
-    reason = None
-    if not journal.record.exists():
+    reason, earlier = None, read_json(journal.record) if journal.record.exists() else {}
+    if not earlier:
         reason = _why_new(spec, journal, asked=restarts or choice == "restart")
     elif choice == "restart":
         reason = "--restart was given"
-    elif changed := in_words(record.other_software(read_json(journal.record), spec.software)):
-        in_trial = record.TRIAL in os.environ
-        if restarts or (in_trial and not journal.reached()):
+    elif changed := in_words(record.other_software(earlier, spec.software)):
+        if choice == "go-on":
+            earlier["accepted"] = spec.software_digest("train")
+        if record.TRIAL in os.environ:
+            if not restarts and journal.reached():
+                raise UserError(record.MIXED.format(changed=changed))
             reason = f"{changed} changed"
-        elif in_trial:
-            raise UserError(record.MIXED.format(changed=changed))
-    if reason and journal.record.exists():
+        elif restarts and earlier.get("accepted") != spec.software_digest("train"):
+            reason = f"{changed} changed"
+    if reason and earlier:
         journal.supersede()
-    earlier = {"software": spec.software} if reason else read_json(journal.record)
+    earlier = {"software": spec.software} if reason else earlier
     write_json(journal.record, record.describe(journal, spec.identity, earlier))
     for path, source in spec.code.files.items() if reason else ():
         with replacing(
@@ -152,7 +155,8 @@ def _adopt_pilot(spec: Spec) -> None:
         if usable and read_header(source)["software"] == spec.software_digest(stage):
             copy(source, target)
 
-    adopt("rollouts", "rollout", spec.identity.rollouts(1, 0))
+    if not first.table("rewards").exists():  # or they would be paired with other samples
+        adopt("rollouts", "rollout", spec.identity.rollouts(1, 0))
     if first.table("rollouts").exists():
         adopt("rewards", "verify", spec.identity.rewards(file_checksum(first.table("rollouts"))))
 

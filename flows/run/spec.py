@@ -1,5 +1,6 @@
 """One snapshot of a workspace's settings and the user's code, and all that follows from it."""
 
+import json
 import os
 from contextlib import suppress
 from functools import cached_property
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rlvr.flows.run import format_1
-from rlvr.flows.run.record import Record, identity_in, read_records
+from rlvr.flows.run.record import Record, identity_in, is_as_written, read_records
 from rlvr.flows.run.stamps import compute_stamps, inputs_in, read_stamps
 from rlvr.stages.artifacts.atomic import DamagedError, read_json, write_json
 from rlvr.stages.artifacts.fingerprint import digest
@@ -16,8 +17,9 @@ from rlvr.stages.artifacts.layout import IterationFiles, PilotFiles
 from rlvr.stages.artifacts.problems import ProblemSet
 from rlvr.stages.artifacts.tables import read_header
 from rlvr.stages.errors import UserError
-from rlvr.stages.params.identity import Identity
+from rlvr.stages.params.identity import Identity, settings
 from rlvr.stages.params.load import load_params, parse_params
+from rlvr.stages.params.section import LIMIT
 from rlvr.stages.policy.source import download, local_folder
 from rlvr.stages.user_code import UserCode
 
@@ -33,8 +35,11 @@ class Spec:
         self.problems = self.artifacts / "problems"
         self.stamps_file = self.root / "stamps.json"
         if snapshot:
-            self.params = parse_params(snapshot["params"], "params.yaml")
-            self._stamp(UserCode(Path(snapshot["root"]), snapshot["files"], is_snapshot=True))
+            self.params = parse_params(json.loads(snapshot["params"]), "params.yaml")
+            self._stamp(
+                UserCode(Path(snapshot["root"]), snapshot["files"], is_snapshot=True),
+                snapshot["data"],
+            )
         else:
             self.params = load_params(self.root / "params.yaml")
             try:
@@ -45,10 +50,10 @@ class Spec:
                 self._stamp(UserCode(self.home))  # DVC's temporary copy lacks untracked files
         self.journals = self.home / Path(self.params.train.journal).expanduser()
 
-    def _stamp(self, code: UserCode) -> None:
+    def _stamp(self, code: UserCode, data: str | None = None) -> None:
         self.code = code
         """Its root is what the paths in params.yaml are relative to."""
-        self.stamps = compute_stamps(self.params, code, self.stamps_file, self.state)
+        self.stamps = compute_stamps(self.params, code, self.stamps_file, self.state, data)
         self.inputs, self.software = inputs_in(self.stamps), self.stamps["train"]["software"]
         self.format_1_inputs = format_1.inputs(self.inputs, self.params, code)
 
@@ -68,10 +73,21 @@ class Spec:
 
     @cached_property
     def journal(self) -> Journal:
-        """Named by the key, unless format 1 named it. Several of those may be one run now."""
-        found = [each for each, record in read_records(self.journals) if self._describes(record)]
-        furthest = max(found, key=Journal.reached, default=None)
-        return furthest or Journal(self.journals / self.identity.key)
+        """Named by the key, unless format 1 named it.
+
+        Several of format 1 may be one run now. Then it is the one in use, or else the one that
+        format 1 would take, or else the latest with work in it.
+        """
+        ranks = {
+            journal: (
+                "identity" in record,
+                is_as_written(record, self.params),
+                journal.reached() > 0,
+            )
+            for journal, record in read_records(self.journals)
+            if self._describes(record)
+        }
+        return max(ranks, key=ranks.__getitem__, default=Journal(self.journals / self.identity.key))
 
     def published_key(self) -> str | None:
         """Of the run in artifacts/, if it is this one."""
@@ -98,6 +114,17 @@ class Spec:
         if read_stamps(self.stamps_file) != self.stamps:
             write_json(self.stamps_file, self.stamps)
 
+    def disown_edits(self, stage: str) -> None:
+        """dvc.yaml lists a stage's limits and engine, and stamps do not. An edit makes it stale."""
+        with suppress(UserError):
+            ours, live = (
+                (settings(each, LIMIT), each.rollout.engine)
+                for each in (self.params, load_params(self.root / "params.yaml"))
+            )
+            if ours != live and stage in self.stamps:
+                stale = self.stamps[stage] | {"edited_in_mid_run": True}
+                write_json(self.stamps_file, self.stamps | {stage: stale})
+
 
 def shared_spec(root: Path, pipeline: str) -> Spec:
     """The first stage of a pipeline run takes the snapshot, and the others work from it."""
@@ -107,7 +134,8 @@ def shared_spec(root: Path, pipeline: str) -> Spec:
             return Spec(root, taken)
     spec = Spec(root)
     code = {"root": str(spec.code.root), "files": spec.code.files}
-    write_json(file, {"pipeline": pipeline, "params": spec.params.model_dump(mode="json"), **code})
+    params = spec.params.model_dump_json()  # as text, since a template shows its options' order
+    write_json(file, {"pipeline": pipeline, "params": params, "data": spec.inputs.data, **code})
     return spec
 
 

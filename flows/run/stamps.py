@@ -22,16 +22,21 @@ from rlvr.stages.user_code import UserCode
 Stamps = dict[str, dict[str, Any]]
 
 
-def compute_stamps(params: Params, code: UserCode, stored: Path, state: Path) -> Stamps:
-    """Also the check that every file and model that the settings name is there."""
+def compute_stamps(
+    params: Params, code: UserCode, stored: Path, state: Path, data: str | None = None
+) -> Stamps:
+    """Also the check that every file and model that the settings name is there.
+
+    `data` is the sources' digest, where a pipeline run has taken it already.
+    """
     digests, recorded = _DigestCache(state / "digests.json"), read_stamps(stored)
     sources = {"": params.data.train, **params.data.eval}
-    data = {name: source_identity(spec, code.root, digests) for name, spec in sources.items()}
+    data = data or digest({k: source_identity(v, code.root, digests) for k, v in sources.items()})
     rewards, formula = (code.digest(each.functions()) for each in (params.verify, params.advantage))
     model = _model_stamp(params.model, code.root, recorded.get("model", {}), digests)
     digests.save()
     inputs, software = (
-        Inputs(model["id"], digest(data), rewards, formula),
+        Inputs(model["id"], data, rewards, formula),
         software_by_stage(params),
     )
     for stage in STAGES if params.rollout.engine == "auto" else ():

@@ -39,7 +39,7 @@ def hub_revision(name: str, revision: str | None) -> str:
 
 def download(name: str, commit: str) -> Path:
     from huggingface_hub import snapshot_download
-    from huggingface_hub.utils import disable_progress_bars
+    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
     disable_progress_bars()
     try:

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from rlvr.flows.run.spec import Spec, shared_spec
+from rlvr.flows.run.stamps import read_stamps
 from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.artifacts.samples import read_advantages
 from rlvr.stages.params.verify import VerifyParams
@@ -88,3 +89,23 @@ def test_the_stages_of_one_pipeline_run_share_its_first_snapshot(workspace):
     assert (later.params, later.stamps) == (first.params, first.stamps)
     (workspace / "params.yaml").write_text("{model: {name: ./model}, seed: 5}")
     assert shared_spec(workspace, "another").params.seed == 5
+
+
+def test_a_snapshot_keeps_the_order_of_options_and_the_data_that_it_began_with(workspace):
+    configure(workspace, {"data.chat_options": {"tools": [{"type": "function", "function": {}}]}})
+    first = shared_spec(workspace, "one")
+    (workspace / "problems.jsonl").write_text("")
+    later = shared_spec(workspace, "one")
+    assert list(later.params.data.chat_options["tools"][0]) == ["type", "function"]
+    assert later.inputs == first.inputs != Spec(workspace).inputs
+
+
+def test_a_limit_that_is_edited_while_a_stage_runs_leaves_that_stage_stale(workspace):
+    spec = Spec(workspace)
+    spec.write_stamps()
+    spec.disown_edits("evaluate")
+    assert read_stamps(spec.stamps_file) == spec.stamps
+    configure(workspace, {"verify.timeout": 60})
+    spec.disown_edits("evaluate")
+    recorded, next_run = read_stamps(spec.stamps_file), Spec(workspace).stamps
+    assert [stage for stage in recorded if recorded[stage] != next_run[stage]] == ["evaluate"]

@@ -8,6 +8,8 @@ checkpoint at 2. It has dynamic sampling, the kalman anchor, its own verify.time
 at every iteration, and a reward that imports a file which format 1 did not stamp.
 """
 
+import json
+import shutil
 import sys
 import tarfile
 import tempfile
@@ -93,6 +95,45 @@ def test_an_unfinished_workspace_of_format_1_goes_on_under_its_own_dvc_yaml(
     assert [change["iteration"] for change in run.record["changes"]] == [3]
     command(workspace, "rlvr", "replay", "--to", 5, "--out", "replayed")
     assert (workspace / "replayed/model.safetensors").exists()
+
+
+@pytest.mark.parametrize("cause", ["software", "user"])
+def test_other_problems_start_a_run_of_format_1_afresh_only_if_the_user_changed_the_data(
+    tmp_path, cause
+):
+    from rlvr.flows.run.resume import open_journal
+    from rlvr.flows.run.spec import Spec
+    from rlvr.flows.run.upkeep import trace_lineage
+    from rlvr.stages.artifacts.problems import write_problems
+    from rlvr.stages.errors import UserError
+    from support.workspaces import configure
+
+    workspace = unpacked(ARCHIVES / "format-1-unfinished.tar.xz", tmp_path)
+    if cause == "user":
+        configure(workspace, {"data.holdout": 5})
+    trace_lineage(Spec(workspace))
+    write_problems(
+        workspace / "artifacts/problems/train.parquet", Spec(workspace).train_problems.all()[1:]
+    )
+    spec = Spec(workspace)
+    if cause == "user":
+        assert "data.train" in open_journal(spec, spec.journal)
+    else:
+        with pytest.raises(UserError, match="trained on other problems"):
+            open_journal(spec, spec.journal)
+
+
+def test_of_two_journals_that_differ_in_a_limit_the_workspaces_own_goes_on(tmp_path):
+    from rlvr.flows.run.spec import Spec
+
+    workspace = unpacked(ARCHIVES / "format-1-unfinished.tar.xz", tmp_path)
+    (own,) = workspace.glob(".rlvr/runs/*/")
+    other = shutil.copytree(own, own.with_name("abandoned"))
+    record = json.loads((own / "run.json").read_text()) | {"key": other.name}
+    record["experiment"]["verify.timeout"] = 0.1
+    (other / "run.json").write_text(json.dumps(record))
+    shutil.copy(other / "summaries/0003.json", other / "summaries/0004.json")
+    assert Spec(workspace).journal.folder == own
 
 
 def write_archive():

@@ -5,9 +5,12 @@ import shutil
 
 import pytest
 
+from rlvr.flows.cli.stages import _files
 from rlvr.flows.run import software
+from rlvr.flows.run.resources import Run
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.run.upkeep import drop_journals, secure_published
+from rlvr.stages.artifacts.atomic import read_json
 from rlvr.stages.errors import UserError
 from rlvr.stages.prepare import stage
 from rlvr.stages.verify.verdict import Verdict
@@ -166,3 +169,27 @@ def test_damaged_problems_do_not_keep_the_pipeline_from_making_them_again(finish
     secure_published(Spec(finished))
     train_here(finished)
     assert work == []
+
+
+def test_going_on_holds_for_the_commands_that_follow(finished, work, monkeypatch):
+    upgrade(monkeypatch)
+    configure(finished, RESTART | {"train.iterations": 3})
+    train(finished, "go-on")
+    train(finished)
+    assert work == ["sample", "update"]
+
+
+def test_a_new_pilot_is_not_paired_with_the_rewards_of_deleted_rollouts(finished, capsys):
+    Spec(finished).files(1).table("rollouts").unlink()
+    rollout(finished)
+    train(finished)
+    assert "Iteration 1 is sampled again" in capsys.readouterr().out
+
+
+def test_a_stage_that_finds_its_file_leaves_the_record_alone(finished, monkeypatch):
+    upgrade(monkeypatch)
+    with Run(Spec(finished)) as run:
+        _files(run, "rewards", 2)
+        assert "changes" not in read_json(run.journal.record)
+        _files(run, None, 2)
+        assert read_json(run.journal.record)["changes"][0]["iteration"] == 2
