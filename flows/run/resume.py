@@ -17,6 +17,7 @@ from rlvr.stages.artifacts.journal import Journal
 from rlvr.stages.artifacts.tables import is_current, read_header
 from rlvr.stages.errors import UserError
 from rlvr.stages.rollout.stage import check_context
+from rlvr.stages.user_code import UserCode
 
 Choice = Literal["go-on", "restart"] | None
 """A flag of `rlvr train`. None leaves it to `train.on_software_change`."""
@@ -77,11 +78,8 @@ def open_journal(spec: Spec, journal: Journal, choice: Choice = None) -> str | N
         journal.supersede()
     earlier = {"software": spec.software} if reason else earlier
     write_json(journal.record, record.describe(journal, spec.identity, earlier))
-    for path, source in spec.code.files.items() if reason else ():
-        with replacing(
-            journal.folder / "code" / _inside(Path(path).resolve(), spec.code.root)
-        ) as kept:
-            kept.write_bytes(source.encode("latin-1"))
+    if reason:
+        _keep_code(spec.code, journal.folder / "code")
     journal.dropped_marker.unlink(missing_ok=True)
     _adopt_pilot(spec)
     return reason
@@ -141,8 +139,12 @@ def _why_new(spec: Spec, journal: Journal, asked: bool) -> str:
     return "this workspace has no earlier run"
 
 
-def _inside(path: Path, root: Path) -> Path:
-    return path.relative_to(root if path.is_relative_to(root) else path.anchor)
+def _keep_code(code: UserCode, folder: Path) -> None:
+    for name, source in code.files.items():
+        file = Path(name).resolve()
+        inside = file.relative_to(code.root if file.is_relative_to(code.root) else file.anchor)
+        with replacing(folder / inside) as kept:
+            kept.write_bytes(source.encode("latin-1"))
 
 
 def _adopt_pilot(spec: Spec) -> None:

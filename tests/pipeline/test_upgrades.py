@@ -18,7 +18,7 @@ from rlvr.stages.verify.verifier import Verifier
 from support.flows import prepare, rollout, train, verify
 from support.workspaces import configure, contents, train_here
 
-pytestmark = pytest.mark.usefixtures("plain_flows")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("plain_flows")]
 RESTART = {"train.on_software_change": "restart"}
 
 
