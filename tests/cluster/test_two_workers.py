@@ -139,8 +139,8 @@ def test_two_workers_continue_one_workers_run_with_every_option_on(base, tmp_pat
         learn(one, samples)
         one.save(tmp_path / "start")
         with started(2, base, changes, tmp_path / "start") as two:
-            for iteration in (2, 3):
-                metrics = equal_updates(one, two, equal_samples(one, two), iteration)
+            for _ in range(2):
+                metrics = equal_updates(one, two, equal_samples(one, two))
                 assert metrics["steps"] == 4 and metrics["kl"] > 1e-4
             assert moment_error(one, two, tmp_path) < 1e-5
     expected, found = (
