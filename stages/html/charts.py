@@ -1,22 +1,27 @@
 """Charts as inline SVG. Their colours and fonts come from the page's style sheet."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
 from rlvr.stages.html.page import environment
 
-WIDTH, HEIGHT = 360, 200
-LEFT, RIGHT, TOP, BOTTOM = 48, 346, 8, 164
+WIDTH, HEIGHT = 360, 218
+TOP, BOTTOM = 12, 168
 """The plot's edges, in the units of the view box."""
+DIGIT = 10
+"""A digit's width in those units, in the narrowest window. There text takes the most room."""
 MAX_DOTS = 40
 """A series with more points is drawn as a line only."""
-INTERVALS_WIDTH, LABEL_WIDTH, ROW_HEIGHT = 720, 230, 26
-"""For interval charts: the whole width, the part that labels take, and a row's height."""
+LINE_HEIGHT, ROW_HEIGHT, GROUP_GAP = 16, 12, 12
+"""For interval charts, in pixels. They are not scaled: their x is in percent of the width."""
+MAX_LABEL = 120
 
 
 class Series(NamedTuple):
@@ -28,13 +33,17 @@ class Series(NamedTuple):
 
 
 class Interval(NamedTuple):
-    """One row of an interval chart. With no `low` and `high` it is a point."""
+    """One row of an interval chart. With no `low` and `high` it is a point.
+
+    Neighbours with the same `label` share it, and a legend names their `series`.
+    """
 
     label: str
     value: float
     low: float | None = None
     high: float | None = None
     colour: int = 0
+    series: str = ""
 
 
 @dataclass(frozen=True)
@@ -61,8 +70,9 @@ def line_chart(
         return Markup()
     xs = [value for each in series for value in each.x]
     ys = [value for each in series for value in (*each.y, *each.low, *each.high)]
-    x = _axis(xs, LEFT, RIGHT, tight=True, integers=all(isinstance(value, int) for value in xs))
     y = _axis([*ys, 0], BOTTOM, TOP)
+    integers = all(isinstance(value, int) for value in xs)
+    x = _axis(xs, *_sides(y, _number(max(xs))), tight=True, integers=integers)
     lines = [
         {
             "name": each.name,
@@ -74,7 +84,17 @@ def line_chart(
         }
         for each in series
     ]
-    return _draw("lines", title=title, note=note, x=x, y=y, x_label=x_label, lines=lines)
+    return _draw(
+        "lines",
+        title=title,
+        note=note,
+        keys={each.name: colour for colour, each in enumerate(series)},
+        x=x,
+        y=y,
+        marks=_marks(x, DIGIT),
+        x_label=x_label,
+        lines=lines,
+    )
 
 
 def bar_chart(
@@ -89,11 +109,12 @@ def bar_chart(
     if not labels or not series:
         return Markup()
     y = _axis([0, *(value for values in series.values() for value in values)], BOTTOM, TOP)
-    slot = (RIGHT - LEFT) / len(labels)
+    x = Axis(-0.5, len(labels) - 0.5, *_sides(y, labels[-1]), list(range(len(labels))))
+    slot = (x.end - x.start) / len(labels)
     width = 0.8 * slot / len(series)
     bars = [
         {
-            "x": round(LEFT + (index + 0.1) * slot + colour * width, 1),
+            "x": round(x.start + (index + 0.1) * slot + colour * width, 1),
             "value": value,
             "colour": colour,
             "name": f"{name}, {labels[index]}",
@@ -101,17 +122,17 @@ def bar_chart(
         for colour, (name, values) in enumerate(series.items())
         for index, value in enumerate(values)
     ]
-    marks = [(round(LEFT + (index + 0.5) * slot, 1), label) for index, label in enumerate(labels)]
     return _draw(
         "bars",
         title=title,
         note=note,
+        keys={name: colour for colour, name in enumerate(series)},
+        x=x,
         y=y,
+        marks=_marks(x, DIGIT, labels),
         x_label=x_label,
         bars=bars,
         width=round(width, 1),
-        marks=marks[:: math.ceil(len(marks) / 10)],
-        names=list(series),
     )
 
 
@@ -128,8 +149,56 @@ def interval_chart(
         return Markup()
     values = [value for row in rows for value in (row.value, row.low, row.high)]
     shown = [value for value in (*values, reference, *x_includes) if value is not None]
-    x = _axis(shown, LABEL_WIDTH, INTERVALS_WIDTH - 20)
-    return _draw("intervals", title=title, note=note, x=x, rows=rows, reference=reference)
+    x = _axis(shown, 8, 92)
+    labels, placed, y = [], [], 0
+    for label, members in groupby(rows, lambda row: row.label):
+        for line in _wrapped(label):
+            y += LINE_HEIGHT
+            labels.append((y, line))
+        for row in members:
+            y += ROW_HEIGHT
+            placed.append((y, row))
+        y += GROUP_GAP
+    return _draw(
+        "intervals",
+        title=title,
+        note=note,
+        keys={row.series: row.colour for row in rows},
+        x=x,
+        marks=_marks(x, 100 * DIGIT / WIDTH),
+        labels=labels,
+        rows=placed,
+        bottom=y,
+        reference=reference,
+    )
+
+
+def _wrapped(label: str) -> list[str]:
+    """Lines that fit the narrowest window, since SVG does not wrap text."""
+    if len(label) > MAX_LABEL:
+        label = f"{label[: MAX_LABEL // 2]}…{label[-MAX_LABEL // 2 :]}"
+    broad = sum(each.isupper() or not each.isascii() for each in label)
+    return textwrap.wrap(label, max(20, 32 - broad))
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+
+def _sides(y: Axis, last_mark: str) -> tuple[float, float]:
+    """The plot's left and right edges, which leave room for the labels of both axes."""
+    longest = max(len(_number(tick)) for tick in y.ticks)
+    return DIGIT * (longest + 1), WIDTH - DIGIT * max(3, len(last_mark) + 1) / 2
+
+
+def _marks(x: Axis, digit: float, labels: Sequence[str] = ()) -> list[tuple[float, str]]:
+    """The ticks' places and labels, thinned out so that none touch. A tick at 0 is kept."""
+    marks = list(zip(map(x, x.ticks), labels or map(_number, x.ticks), strict=True))
+    if len(marks) < 2:
+        return marks
+    needed = digit * (max(len(label) for _, label in marks) + 0.2)
+    every = math.ceil(needed * (len(marks) - 1) / (marks[-1][0] - marks[0][0]))
+    return marks[x.ticks.index(0) % every if 0 in x.ticks else 0 :: every]
 
 
 def _axis(
@@ -165,6 +234,5 @@ def _draw(macro: str, **values: Any) -> Markup:
 
 @cache
 def _macros() -> object:
-    sizes = {"width": WIDTH, "height": HEIGHT, "left": LEFT, "right": RIGHT, "bottom": BOTTOM}
-    box = sizes | {"wide": INTERVALS_WIDTH, "labels": LABEL_WIDTH, "row": ROW_HEIGHT}
-    return environment().get_template("charts.html", globals={"box": box}).module
+    shared = {"box": {"width": WIDTH, "height": HEIGHT}, "number": _number}
+    return environment().get_template("charts.html", globals=shared).module

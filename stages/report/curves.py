@@ -55,9 +55,9 @@ def _split_chart(column: str, before: SetResult, after: SetResult) -> Markup:
     pairs = list(zip(before.splits[column], after.splits[column], strict=True))
     rows = []
     for old, new in pairs[:MAX_SLICES]:
-        label = f"{old.value} ({old.problems:,}), before"
-        rows.append(Interval(label, *old.accuracy, BEFORE_COLOUR))
-        rows.append(Interval("after", *new.accuracy, AFTER_COLOUR))
+        label = f"{old.value} ({old.problems:,})"
+        rows.append(Interval(label, *old.accuracy, BEFORE_COLOUR, "before"))
+        rows.append(Interval(label, *new.accuracy, AFTER_COLOUR, "after"))
     note = "In brackets, the number of problems."
     if len(pairs) > MAX_SLICES:
         note += f" The first {MAX_SLICES} of {len(pairs):,} values; results.json has all."

@@ -1,11 +1,21 @@
-"""The report in a real Chromium."""
+"""The pages in a real Chromium."""
 
 import shutil
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from rlvr.stages.advise.page import advice_page
+from rlvr.stages.advise.stage import advise, usable_groups
+from rlvr.stages.artifacts.samples import Reward
+from rlvr.stages.audit import result as audit
+from rlvr.stages.compare.comparison import Comparison, Outcome
+from rlvr.stages.compare.page import write_comparison
+from rlvr.stages.params.settings import Params
 from rlvr.stages.report.published import read_run
 from rlvr.stages.report.stage import run_page
+from support.batches import rollout_of
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = [
@@ -20,6 +30,29 @@ PAINTED = """svg => [...svg.querySelectorAll('.data > :not(title)')].filter(shap
         && box.top >= frame.top && box.bottom <= frame.bottom
         && (coloured(style.fill) || coloured(style.stroke));
 }).length"""
+LEGIBILITY = """() => {
+    document.querySelectorAll('details').forEach(each => each.open = true);
+    const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+    const box = each => each.getBoundingClientRect();
+    const size = text => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().a;
+    const meet = (a, b) =>
+        a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+    const holds = (a, b) =>
+        a.left <= b.left && b.right <= a.right && a.top <= b.top && b.bottom <= a.bottom;
+    const faults = {
+        small: all('svg text').filter(text => size(text) < 11),
+        cut: all('svg text').filter(text => !holds(box(text.closest('svg')), box(text))),
+        overlapping: all('svg text').filter(text => all('text', text.closest('svg'))
+            .some(other => other !== text && meet(box(text), box(other)))),
+        beyond: all('*').filter(each => box(each).right > innerWidth),
+        scrolling: all('html, .card, .chart, td, pre')
+            .filter(each => each.scrollWidth > each.clientWidth + 1),
+    };
+    return Object.entries(faults).flatMap(([fault, found]) =>
+        found.slice(0, 3).map(each => `${fault}: ${each.textContent.trim().slice(0, 40)}`));
+}"""
+LONG_NAME = "grpo+hadw,advantage.function=my formulas.py:centred"
+LONG_WORD = "a_word_with_nowhere_to_break_" * 4
 
 
 def test_charts_are_drawn_and_groups_open_with_no_error_or_request(artifacts, markup, tmp_path):
@@ -50,3 +83,72 @@ def test_charts_are_drawn_and_groups_open_with_no_error_or_request(artifacts, ma
         page.set_viewport_size({"width": 390, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") == 390
         assert (complaints, requests) == ([], [file.as_uri()])
+
+
+def write_report(publish, folder):
+    verifier = folder / "mine.py"
+    verifier.write_text(
+        "def check(response, row):\n"
+        f"    if row['id'].startswith('1'): raise ValueError('{LONG_WORD}')\n"
+        "    return '{7}' in response\n"
+    )
+    run = read_run(publish(settings={"verify.verifier": f"{verifier}:check"}))
+    long_ticks = {"length": 40_000.0, "mismatch": 0.00025}
+    run = replace(run, summaries={n: each | long_ticks for n, each in run.summaries.items()})
+    example = audit.Example(problem="1", question=LONG_WORD, response=LONG_WORD, payer="it")
+    counts = {"tried": 32, "paid": 30, "chance": 0.25, "is_finding": True, "remedy": "Mend it."}
+    outcome = audit.Outcome(task="choice", cheat="every option at once", example=example, **counts)
+    page = run_page(run, audit.Audit(outcomes=[outcome], notes=[LONG_WORD]))
+    (folder / "report.html").write_text(page, encoding="utf-8")
+    return folder / "report.html"
+
+
+def write_compared(folder, names):
+    def scores(gain):
+        return {"gsm8k": {f"problem {n}": n % 2 / 4 + gain for n in range(30)}}
+
+    curve = np.linspace(0.1, 0.5, 10_000)
+    outcomes = [
+        Outcome(name, seed, f"{name}-{seed}", scores(0), scores(gain), (curve + gain).tolist())
+        for place, name in enumerate(names)
+        for seed, gain in enumerate(0.1 + place * np.array([-0.0004, 0.0001, 0.0006]))
+    ]
+    write_comparison(Comparison(LONG_NAME, names, {LONG_WORD: names}, outcomes, []), folder)
+    return folder / "index.html"
+
+
+def write_advice(folder):
+    rollouts, rewards = [], []
+    for (group, sample), arm in np.ndenumerate(np.random.default_rng(0).choice(3, (60, 16))):
+        paid = float(arm <= group % 2)
+        rollouts.append(rollout_of(0, group, sample, "id", [0] * 20, [int(arm)], [0.0], "", True))
+        rewards.append(Reward(0, group, sample, bool(paid), paid, paid, "", None, masked=False))
+    groups = usable_groups(rollouts, rewards)
+    advice = advise(groups, lambda rollout: np.eye(3)[rollout.token_ids[0]] - 1 / 3, 4)
+    page = advice_page(advice, Params(model={"name": LONG_WORD}))
+    (folder / "advice.html").write_text(page, encoding="utf-8")
+    return folder / "advice.html"
+
+
+def test_every_page_is_legible_at_any_width_with_no_sideways_scrolling(publish, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    many = ["grpo", LONG_WORD, "W" * 40, "難" * 40, *(f"{LONG_NAME}{n}" for n in range(8))]
+    files = [
+        write_report(publish, tmp_path),
+        write_compared(tmp_path / "few", ["grpo", "dapo", LONG_NAME]),
+        write_compared(tmp_path / "many", many),
+        tmp_path / "few" / "differences.svg",
+        write_advice(tmp_path),
+    ]
+    faults = []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page(offline=True)
+        for file in files:
+            page.goto(file.as_uri())
+            assert page.locator("svg text").count()
+            for width in (320, 390, 480, 600, 700, 800, 1024, 1280):
+                page.set_viewport_size({"width": width, "height": 800})
+                where = f"{file.relative_to(tmp_path)} at {width} px"
+                faults += [f"{where}, {fault}" for fault in page.evaluate(LEGIBILITY)]
+    assert not faults, "\n".join(faults)

@@ -13,6 +13,10 @@ def numbers(chart, tag, attribute):
     return [float(shape.get(attribute)) for shape in shapes(chart, tag)]
 
 
+def percent(shape, attribute):
+    return float(shape.get(attribute).removesuffix("%"))
+
+
 def test_points_lie_at_the_height_of_their_ticks():
     chart = line_chart("a", [Series("a", [1, 2, 3], [0.2, 0.6, 1.0])])
     ticks = {each.text: float(each.get("y")) for each in shapes(chart, "text") if each.get("dy")}
@@ -39,6 +43,14 @@ def test_bars_are_in_proportion_on_both_sides_of_zero():
 def test_an_interval_that_holds_the_reference_crosses_its_line():
     rows = [Interval("<a>", 0.1, -0.1, 0.3), Interval("b", 0.4, 0.2, 0.6), Interval("c", 0.0)]
     lines = shapes(interval_chart("a", rows, reference=0), "line")
-    [zero] = [float(line.get("x1")) for line in lines if line.get("class") == "reference"]
+    [zero] = [percent(line, "x1") for line in lines if line.get("class") == "reference"]
     spans = [line for line in lines if line.get("class") == "interval"]
-    assert [float(s.get("x1")) < zero < float(s.get("x2")) for s in spans] == [True, False]
+    assert [percent(s, "x1") < zero < percent(s, "x2") for s in spans] == [True, False]
+
+
+def test_a_long_label_is_wrapped_whole_and_shown_once_for_its_rows():
+    label = "grpo+hadw,advantage.function=my formulas.py:centred"
+    chart = interval_chart("a", [Interval(label, 0.1, series="x"), Interval(label, 1, series="y")])
+    lines = [each.text for each in shapes(chart, "text") if each.get("class") == "label"]
+    assert lines == label.split()
+    assert [each.text for each in shapes(chart, "title")] == [f"{label}, x: 0.1", f"{label}, y: 1"]
