@@ -7,15 +7,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+from rlvr.stages.printable import ESCAPED, printable
+
 if TYPE_CHECKING:
     from rlvr.stages.prepare.layouts import Entry
 
 SHOWN = 5
-ESCAPED = {
-    code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029, *range(0xD800, 0xE000))
-}
-"""What would end a line for some readers, steer a terminal, or not be UTF-8."""
-CONTROLS = {code: f"\\u{code:04x}" for code in range(0x20) if chr(code) not in "\t\n"}
 
 
 @click.command()
@@ -56,4 +53,4 @@ def _as_json(entry: "Entry") -> str:
 
 def warn(warning: str) -> None:
     """On standard error, which leaves standard output to the JSON lines."""
-    click.echo(f"warning: {warning.translate(ESCAPED | CONTROLS)}", err=True)
+    click.echo(f"warning: {printable(warning)}", err=True)

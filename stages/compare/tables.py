@@ -1,12 +1,12 @@
 """A comparison as tables, and a table as plain text or Markdown."""
 
-import re
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 from rlvr.stages.compare.comparison import Comparison
 from rlvr.stages.compare.differences import ERROR_RATE, accuracies, eval_sets
+from rlvr.stages.printable import markdown_text
 
 
 class Table(NamedTuple):
@@ -33,14 +33,9 @@ def as_text(table: Table) -> str:
 
 
 def as_markdown(table: Table) -> str:
-    header, *rows = (list(map(_escape_markdown, line)) for line in [table.header, *table.rows])
+    header, *rows = (list(map(markdown_text, line)) for line in [table.header, *table.rows])
     lines = (f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *rows])
-    return "\n".join([_escape_markdown(table.caption), "", *lines])
-
-
-def _escape_markdown(text: str) -> str:
-    """Write markup characters as HTML character references, which work in every dialect."""
-    return re.sub(r"[\\`*_\[\]<>|&#!~$@:\r\n]", lambda found: f"&#{ord(found[0])};", text)
+    return "\n".join([markdown_text(table.caption), "", *lines])
 
 
 def _result_table(comparison: Comparison, eval_set: str) -> Table:

@@ -56,4 +56,4 @@ def test_markdown_shows_user_text_as_it_is():
     text = "<b>|[a](b) ![c](d) *e* `f` &amp; \\\n# g"
     tokens = MarkdownIt().enable("table").parse(as_markdown(Table(text, [text], [[text]])))
     shown = [[(c.type, c.content) for c in token.children] for token in tokens if token.children]
-    assert shown == [[("text", text)]] * 3
+    assert shown == [[("text", text.replace("\n", "\\n"))]] * 3
