@@ -19,7 +19,7 @@ def report(workspace: Path) -> None:
     """Write the run's report, and say how the run came out."""
     run = read_run(workspace / "artifacts")
     identity = identity_in(run.record)
-    audit = Audit.read(run.artifacts / "pilot" / FILE, identity.rewards(identity.problems))
+    audit = Audit.read(run.folder / "pilot" / FILE, identity.rewards(identity.problems))
     write_text(workspace / PAGE, run_page(run, audit))
     for name, after in run.trained.sets.items():
         say(

@@ -1,14 +1,13 @@
 """Copying between a journal and artifacts/, which DVC versions but deletes before each rerun."""
 
 import contextlib
-import csv
-import io
 from collections import Counter
 from pathlib import Path
 
 from rlvr.flows.tracking.terminal import say
 from rlvr.stages.artifacts.atomic import copy, read_json, replacing, write_json, write_text
 from rlvr.stages.artifacts.checkpoints import MANIFEST, OPTIMISER, POLICY, checkpoint_fault
+from rlvr.stages.artifacts.curves import curves_csv
 from rlvr.stages.artifacts.fingerprint import file_checksum, file_digest
 from rlvr.stages.artifacts.journal import TABLES, BusyError, Journal
 from rlvr.stages.artifacts.layout import IterationFiles
@@ -33,7 +32,7 @@ def publish(journal: Journal, last: int, artifacts: Path, with_checkpoint: bool)
                 copy(entry, folder / entry.name)
             if not any(folder.iterdir()):
                 (folder / ".keep").touch()  # DVC warns of an empty folder at every later stage
-    write_text(artifacts / "curves.csv", _curves(journal, last))
+    write_text(artifacts / "curves.csv", curves_csv(journal.summaries(last)))
     checkpoint, adopted = journal.checkpoint(last), journal.adopted_policy(last)
     is_adopted = adopted.exists() and not with_checkpoint
     copy(adopted if is_adopted else checkpoint / POLICY, artifacts / "policy")
@@ -112,13 +111,3 @@ def _same_rollouts(one: Path, other: Path, iteration: int) -> bool:
 
 def _numbered(folder: Path, last: int) -> list[Path]:
     return [entry for entry in folder.glob("[0-9]*") if int(entry.name.partition(".")[0]) <= last]
-
-
-def _curves(journal: Journal, last: int) -> str:
-    rows = [{"iteration": n} | read_json(journal.files(n).summary) for n in range(1, last + 1)]
-    text = io.StringIO()
-    columns = list(dict.fromkeys(name for row in rows for name in row))
-    writer = csv.DictWriter(text, columns, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()

@@ -4,6 +4,7 @@ run.json                      what the run is, and the software that made it
 rollouts/ rewards/ advantages/ summaries/ evaluations/     numbered by iteration
 checkpoints/0005/             the last few
 policies/0020/                one that was adopted without its optimizer state
+questions.parquet             the training problems' ids, prompts and gold answers, for people
 code/                         the user's files, as the run used them
 set-aside-1/                  what followed from rollouts that have been replaced
 """
@@ -17,7 +18,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from rlvr.stages.artifacts.atomic import remove
+from rlvr.stages.artifacts.atomic import read_json, remove
 from rlvr.stages.artifacts.checkpoints import checkpoint_fault
 from rlvr.stages.artifacts.folders import make_folder
 from rlvr.stages.artifacts.layout import IterationFiles
@@ -44,6 +45,10 @@ class Journal:
         return self.folder / "run.json"
 
     @property
+    def questions(self) -> Path:
+        return self.folder / "questions.parquet"
+
+    @property
     def dropped_marker(self) -> Path:
         """Says that the user dropped this journal, so published files must not bring it back."""
         return self.folder.with_suffix(".dropped")
@@ -63,6 +68,9 @@ class Journal:
     def reached(self) -> int:
         """How many iterations have been trained."""
         return len(list((self.folder / "summaries").glob("[0-9]*")))
+
+    def summaries(self, last: int) -> dict[int, dict[str, float]]:
+        return {n: read_json(self.files(n).summary) for n in range(1, last + 1)}
 
     def superseded(self) -> list["Journal"]:
         """Earlier makings of this run, which stay until `rlvr clean`."""

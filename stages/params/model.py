@@ -1,5 +1,7 @@
 """The `model` section of params.yaml."""
 
+import re
+from pathlib import PurePath
 from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
@@ -25,3 +27,10 @@ class ModelParams(Section):
     revision: Annotated[str | None, NO_EFFECT] = None
     precision: Annotated[Literal["auto", "fp32", "bf16"], ROLLOUT, EVALUATE] = "auto"
     lora: LoraParams = LoraParams()
+
+    @property
+    def label(self) -> str:
+        """Its name for people, which says nothing of this machine's folders."""
+        if cached := re.search(r"models--(.+)/snapshots/", self.name):  # the hub's cache
+            return cached[1].replace("--", "/")
+        return PurePath(self.name).name if self.name.startswith(("/", "~")) else self.name

@@ -4,7 +4,7 @@ from markupsafe import Markup
 
 from rlvr.stages.evaluate.results import SetResult
 from rlvr.stages.html.charts import Interval, Series, interval_chart, line_chart
-from rlvr.stages.report.published import PublishedRun
+from rlvr.stages.report.published import StoredRun
 
 CURVES = {
     "Reward": (["accuracy", "reward", "anchor"], "On each iteration's own samples."),
@@ -24,7 +24,7 @@ BEFORE_COLOUR, AFTER_COLOUR = 5, 0
 MAX_SLICES = 24
 
 
-def learning_curves(run: PublishedRun) -> list[Markup]:
+def learning_curves(run: StoredRun) -> list[Markup]:
     charts = []
     for title, (names, note) in CURVES.items():
         curves = {name: run.curve(name) for name in names}
@@ -36,13 +36,13 @@ def learning_curves(run: PublishedRun) -> list[Markup]:
     return charts
 
 
-def evaluation_charts(run: PublishedRun, name: str) -> list[Markup]:
+def evaluation_charts(run: StoredRun, name: str) -> list[Markup]:
     before, after = run.base.sets[name], run.trained.sets[name]
     splits = [_split_chart(column, before, after) for column in after.splits]
     return [_accuracy_curve(run, name), *splits]
 
 
-def _accuracy_curve(run: PublishedRun, name: str) -> Markup:
+def _accuracy_curve(run: StoredRun, name: str) -> Markup:
     points = [evaluation.sets[name].accuracy for evaluation in run.evaluations.values()]
     note = "With its 95% interval."
     if len(points) == 2:

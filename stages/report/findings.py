@@ -12,7 +12,7 @@ from rlvr.stages.evaluate.wording import (
     truncation_warning,
     with_interval,
 )
-from rlvr.stages.report.published import PublishedRun
+from rlvr.stages.report.published import StoredRun
 from rlvr.stages.verify.verdict import FAULT
 
 LOW_SIGNAL = 0.25
@@ -29,9 +29,7 @@ class Finding(NamedTuple):
     text: str
 
 
-def findings(
-    run: PublishedRun, statuses: Counter[str], audit: Audit | None = None
-) -> list[Finding]:
+def findings(run: StoredRun, statuses: Counter[str], audit: Audit | None = None) -> list[Finding]:
     found = [
         *(("Audit", text) for text in (audit.warnings() if audit else ())),
         *(("Accuracy fell", text) for text in _regressions(run)),
@@ -48,13 +46,13 @@ def findings(
     return [Finding(topic, text) for topic, text in found if text]
 
 
-def _late_mean(run: PublishedRun, name: str) -> float | None:
+def _late_mean(run: StoredRun, name: str) -> float | None:
     """The mean over the last quarter of the run: one iteration is too noisy."""
     values = [value for n, value in run.curve(name).items() if n > run.last * 3 // 4]
     return fmean(values) if values else None
 
 
-def _regressions(run: PublishedRun) -> Iterator[str]:
+def _regressions(run: StoredRun) -> Iterator[str]:
     for name, change in run.changes.items():
         if change.high < 0:
             yield (
@@ -63,7 +61,7 @@ def _regressions(run: PublishedRun) -> Iterator[str]:
             )
 
 
-def _signal(run: PublishedRun) -> str | None:
+def _signal(run: StoredRun) -> str | None:
     signal, accuracy = _late_mean(run, "signal") or 0, _late_mean(run, "accuracy")
     idle = sum(not share for share in run.curve("signal").values())
     if signal >= LOW_SIGNAL and idle < LOW_SIGNAL * run.last:
@@ -82,7 +80,7 @@ def _signal(run: PublishedRun) -> str | None:
     )
 
 
-def _truncation(run: PublishedRun) -> str | None:
+def _truncation(run: StoredRun) -> str | None:
     share = _late_mean(run, "truncated") or 0
     if share < OFTEN_TRUNCATED:
         return None
@@ -92,7 +90,7 @@ def _truncation(run: PublishedRun) -> str | None:
     )
 
 
-def _entropy(run: PublishedRun) -> str | None:
+def _entropy(run: StoredRun) -> str | None:
     first, late = run.curve("entropy").get(1), _late_mean(run, "entropy")
     if not first or late is None or late >= LOW_ENTROPY * first:
         return None
@@ -102,7 +100,7 @@ def _entropy(run: PublishedRun) -> str | None:
     )
 
 
-def _mismatch(run: PublishedRun) -> str | None:
+def _mismatch(run: StoredRun) -> str | None:
     curve = run.curve("mismatch")
     precision = run.record.get("machine", {}).get("precision")
     worst = max(curve, key=curve.__getitem__, default=None)

@@ -2,15 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from dataclasses import dataclass, replace
+from itertools import chain, groupby, repeat
 from statistics import fmean
 from typing import NamedTuple, TypeVar
 
-from rlvr.stages.artifacts.batch import Rollout
-from rlvr.stages.artifacts.problems import Problem, ProblemSet
+from rlvr.stages.artifacts.layout import IterationFiles
+from rlvr.stages.artifacts.questions import Question, Questions
 from rlvr.stages.artifacts.samples import Advantage, Reward, read_advantages, read_rewards
-from rlvr.stages.report.published import PublishedRun
+from rlvr.stages.report.published import StoredRun
 
 Item = TypeVar("Item")
 # These bound the page's size, however long the run.
@@ -28,36 +28,43 @@ class GroupFacts(NamedTuple):
 
 
 class Response(NamedTuple):
-    rollout: Rollout
+    text: str
+    length: int
+    finished: bool
     reward: Reward
-    advantage: Advantage
+    advantage: Advantage | None
+    """None until the iteration has got that far."""
 
 
 @dataclass(frozen=True)
-class ShownGroup:
-    problem: Problem
+class Group:
+    iteration: int
+    number: int
+    question: Question
     responses: list[Response]
+    shown: list[Response]
 
     @property
     def right(self) -> int:
         return sum(each.reward.correct for each in self.responses)
 
-    @property
-    def prompt(self) -> str:
-        prompt = self.problem.prompt
-        if isinstance(prompt, str):
-            return prompt
-        if len(prompt) == 1:
-            return prompt[0]["content"]
-        return "\n\n".join(f"{message['role']}: {message['content']}" for message in prompt)
 
-    @property
-    def shown(self) -> list[Response]:
-        ranked = sorted(self.responses, key=lambda each: -each.advantage.advantage)
-        return spread(ranked, RESPONSES)
+def read_groups(files: IterationFiles, questions: Questions) -> list[Group]:
+    """Those that have been graded: a run under way may have drawn more."""
+    rollouts, rewards = files.rollouts(), files.read("rewards", read_rewards)
+    advantages = files.read("advantages", read_advantages) if files.draws("advantages") else []
+    columns = (rollouts[name] for name in ("text", "length", "finished"))
+    responses = map(Response, *columns, rewards, chain(advantages, repeat(None)))
+    groups = {n: list(each) for n, each in groupby(responses, lambda each: each.reward.group)}
+    ids = dict(zip(rollouts["group"], rollouts["problem_id"], strict=True))
+    asked = questions.with_ids(ids[number] for number in groups)
+    return [
+        Group(files.iteration, number, question, members, members)
+        for (number, members), question in zip(groups.items(), asked, strict=True)
+    ]
 
 
-def survey(run: PublishedRun) -> tuple[list[GroupFacts], Counter[str]]:
+def survey(run: StoredRun) -> tuple[list[GroupFacts], Counter[str]]:
     """Every group of the run, and how often each status occurred."""
     facts: list[GroupFacts] = []
     statuses: Counter[str] = Counter()
@@ -70,10 +77,25 @@ def survey(run: PublishedRun) -> tuple[list[GroupFacts], Counter[str]]:
     return facts, statuses
 
 
-def shown_groups(run: PublishedRun) -> dict[int, list[ShownGroup]]:
-    """For iterations from the first to the last, groups from the hardest to the easiest."""
-    problems = ProblemSet(run.artifacts / "problems" / "train.parquet")
-    return {n: _groups(run, n, problems) for n in spread(list(run.summaries), ITERATIONS)}
+def shown_groups(run: StoredRun) -> dict[int, list[Group]]:
+    """For iterations from the first to the last."""
+    chosen = spread(list(run.summaries), ITERATIONS)
+    return {n: a_few(read_groups(run.files(n), run.questions), GROUPS, RESPONSES) for n in chosen}
+
+
+def a_few(groups: Sequence[Group], most: int, responses: int) -> list[Group]:
+    """From the hardest to the easiest, each from its best response to its worst, and clipped."""
+
+    def shortened(group: Group) -> Group:
+        ranked = sorted(group.responses, key=_standing, reverse=True)
+        shown = [each._replace(text=clipped(each.text)) for each in spread(ranked, responses)]
+        question = group.question._replace(
+            prompt=clipped(group.question.prompt), answer=clipped(group.question.answer)
+        )
+        return replace(group, question=question, shown=shown)
+
+    by_score = sorted(groups, key=lambda group: sum(each.reward.score for each in group.responses))
+    return list(map(shortened, spread(by_score, most)))
 
 
 def spread(items: Sequence[Item], most: int) -> list[Item]:
@@ -99,16 +121,5 @@ def _facts(group: list[tuple[Reward, Advantage]]) -> GroupFacts:
     return GroupFacts(group[0][0].iteration, pass_rate, bool(raised or lowered), raised, lowered)
 
 
-def _groups(run: PublishedRun, iteration: int, problems: ProblemSet) -> list[ShownGroup]:
-    files = run.files(iteration)
-    responses = map(
-        Response,
-        files.rollouts(),
-        files.read("rewards", read_rewards),
-        files.read("advantages", read_advantages),
-    )
-    groups = [list(group) for _, group in groupby(responses, lambda each: each.rollout.group)]
-    groups.sort(key=lambda group: sum(each.reward.score for each in group))
-    chosen = spread(groups, GROUPS)
-    asked = problems.with_ids([group[0].rollout.problem_id for group in chosen])
-    return list(map(ShownGroup, asked, chosen))
+def _standing(response: Response) -> float:
+    return response.advantage.advantage if response.advantage else response.reward.reward

@@ -1,25 +1,32 @@
-"""The published run, as the report reads it."""
+"""A run as the report reads it: the published one, or what a journal holds so far."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rlvr.stages.artifacts.atomic import missing, read_json
+from rlvr.stages.artifacts.journal import Journal
 from rlvr.stages.artifacts.layout import IterationFiles
+from rlvr.stages.artifacts.questions import Questions
 from rlvr.stages.errors import UserError
 from rlvr.stages.evaluate.estimates import Estimate
 from rlvr.stages.evaluate.results import Evaluation, accuracy_changes, read_evaluation
 from rlvr.stages.params.presets import variant_name
 
+NOT_EVALUATED = Evaluation(fingerprint="", sets={})
+
 
 @dataclass(frozen=True)
-class PublishedRun:
-    artifacts: Path
+class StoredRun:
+    folder: Path
+    """artifacts/ or a journal: their tables are laid out alike."""
+    questions: Questions
     record: dict[str, Any]
     summaries: dict[int, dict[str, float]]
     evaluations: dict[int, Evaluation]
-    """By iteration, from the base model at 0 to the trained policy."""
+    """By iteration, from the base model at 0 to the latest policy that was evaluated."""
     changes: dict[str, Estimate]
+    is_finished: bool
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -31,39 +38,73 @@ class PublishedRun:
         return variant_name(self.settings["algorithm"], self.settings["advantage.hadw.enabled"])
 
     @property
+    def model(self) -> str:
+        """An older record has only a hub model's name and commit, or a folder's digest."""
+        return str(self.record.get("model") or self.settings["model"].partition("@")[0])
+
+    @property
     def last(self) -> int:
         return len(self.summaries)
 
     @property
     def base(self) -> Evaluation:
-        return self.evaluations[0]
+        return self.evaluations.get(0, NOT_EVALUATED)
+
+    @property
+    def evaluated_at(self) -> int:
+        return max(self.evaluations, default=0)
 
     @property
     def trained(self) -> Evaluation:
-        return self.evaluations[self.last]
+        return self.evaluations[self.evaluated_at] if self.evaluated_at else NOT_EVALUATED
 
     def files(self, iteration: int) -> IterationFiles:
-        return IterationFiles(self.artifacts, iteration)
+        return IterationFiles(self.folder, iteration)
 
     def curve(self, name: str) -> dict[int, float]:
         """One figure by iteration, for the iterations that have it."""
         return {n: summary[name] for n, summary in self.summaries.items() if name in summary}
 
 
-def read_run(artifacts: Path) -> PublishedRun:
+def read_run(artifacts: Path) -> StoredRun:
     record = read_json(artifacts / "checkpoint" / "run.json")
-    last = len(list((artifacts / "summaries").glob("*.json")))
+    last, folder = Journal(artifacts).reached(), artifacts / "evaluation"
     if not last:
         raise missing(IterationFiles(artifacts, 1).summary)
-    summaries = {n: read_json(IterationFiles(artifacts, n).summary) for n in range(1, last + 1)}
-    folder = artifacts / "evaluation"
-    base, trained = read_evaluation(folder / "base"), read_evaluation(folder / "trained")
-    if not base.is_comparable(trained):
+    during = {int(each.name): each for each in folder.glob("during/[0-9]*")}
+    evaluated = {0: folder / "base", **during, last: folder / "trained"}
+    run = _read(artifacts, artifacts / "problems" / "train.parquet", record, last, evaluated, True)
+    if run.evaluated_at != last:
         raise UserError(
             "The base model and the trained policy were evaluated with different settings or "
             "sets, so they cannot be compared. Run `dvc repro`."
         )
-    during = {int(each.name): read_evaluation(each) for each in folder.glob("during/[0-9]*")}
-    current = {n: during[n] for n in sorted(during) if during[n].is_comparable(base)}
-    changes = accuracy_changes(folder / "base", folder / "trained")
-    return PublishedRun(artifacts, record, summaries, {0: base, **current, last: trained}, changes)
+    return run
+
+
+def read_journal(
+    journal: Journal, last: int, questions: Path | None, base: Path | None, trained: Path | None
+) -> StoredRun:
+    """Up to iteration `last`. The run is finished if it has the `trained` policy's evaluation."""
+    during = {n: journal.evaluation(n) for n in range(last + 1) if journal.evaluation(n).exists()}
+    evaluated = {0: base, **during, **({last: trained} if trained else {})} if base else {}
+    record = read_json(journal.record)
+    return _read(journal.folder, questions, record, last, evaluated, trained is not None)
+
+
+def _read(
+    folder: Path,
+    questions: Path | None,
+    record: dict[str, Any],
+    last: int,
+    evaluated: dict[int, Path],
+    is_finished: bool,
+) -> StoredRun:
+    summaries = Journal(folder).summaries(last)
+    stored = {n: read_evaluation(evaluated[n]) for n in sorted(evaluated)}
+    evaluations = {n: each for n, each in stored.items() if each.is_comparable(stored[0])}
+    latest = max(evaluations, default=0)
+    changes = accuracy_changes(evaluated[0], evaluated[latest]) if latest else {}
+    return StoredRun(
+        folder, Questions(questions), record, summaries, evaluations, changes, is_finished
+    )

@@ -9,14 +9,14 @@ from rlvr.stages.html.page import render_page
 from rlvr.stages.report.bias import bands, bias_charts
 from rlvr.stages.report.curves import evaluation_charts, learning_curves
 from rlvr.stages.report.findings import findings
-from rlvr.stages.report.groups import clipped, shown_groups, survey
-from rlvr.stages.report.published import PublishedRun
+from rlvr.stages.report.groups import shown_groups, survey
+from rlvr.stages.report.published import StoredRun
 
 MOST_STATUSES = 20
 """A fault's status holds its message, so there may be one for every sample."""
 
 
-def run_page(run: PublishedRun, audit: Audit | None = None) -> str:
+def run_page(run: StoredRun, audit: Audit | None = None) -> str:
     groups, statuses = survey(run)
     size, with_hadw = run.settings["rollout.group_size"], run.settings["advantage.hadw.enabled"]
     counts = {
@@ -42,7 +42,6 @@ def run_page(run: PublishedRun, audit: Audit | None = None) -> str:
         bands=bands(groups, size),
         bias_charts=bias_charts(groups, size, with_hadw),
         shown_groups=shown_groups(run),
-        clipped=clipped,
     )
 
 

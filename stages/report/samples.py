@@ -1,0 +1,100 @@
+"""Stored groups for people: finding some, and writing them as text or as a table's rows."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from rlvr.stages.artifacts.layout import IterationFiles
+from rlvr.stages.artifacts.questions import Questions
+from rlvr.stages.printable import one_line, printable
+from rlvr.stages.report.groups import Group, Response, read_groups
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A response must meet each part that is given, by any one of its values, in any case."""
+
+    problems: Sequence[str] = ()
+    """The start of an id."""
+    statuses: Sequence[str] = ()
+    """The start of a status, so that `fault` finds every fault."""
+    texts: Sequence[str] = ()
+    """A part of the response or of its prompt."""
+
+    def responses(self, group: Group) -> list[Response]:
+        if not _starts(group.question.id, self.problems):
+            return []
+        is_in_prompt = _holds(group.question.prompt, self.texts)
+        return [
+            each
+            for each in group.responses
+            if _starts(each.reward.status, self.statuses)
+            and (is_in_prompt or _holds(each.text, self.texts))
+        ]
+
+
+def find_groups(
+    iterations: Sequence[IterationFiles], questions: Questions, wanted: Filter
+) -> Iterator[Group]:
+    """An iteration is read only once the ones before it have been used up."""
+    for files in iterations:
+        for group in read_groups(files, questions):
+            if responses := wanted.responses(group):
+                yield replace(group, shown=responses)
+
+
+def as_text(group: Group, width: int) -> str:
+    """Each line of the prompt and the responses starts with a bar, so none can pass for ours."""
+    question = group.question
+    facts = [f"iteration {group.iteration}, group {group.number}", f"problem {question.id}"]
+    facts += [f"gold {question.answer}"] if question.answer else []
+    facts.append(f"{group.right} of {len(group.responses)} right")
+    lines = [one_line(" · ".join(facts)), *_quoted(question.prompt, "  | ", width)]
+    for each in group.shown:
+        lines += [f"  {one_line(_verdict(each))}", *_quoted(each.text, "    | ", width)]
+    return "\n".join(lines)
+
+
+def as_rows(group: Group) -> list[dict[str, Any]]:
+    return [
+        {
+            "iteration": group.iteration,
+            "prompt": group.question.prompt,
+            "response": each.text,
+            "gold": group.question.answer,
+            "status": each.reward.status,
+            "reward": None if each.reward.masked else each.reward.reward,
+            "advantage": each.advantage.advantage if each.advantage else None,
+            "length": each.length,
+            "finished": each.finished,
+            "problem_id": group.question.id,
+            "group": group.number,
+            "sample": each.reward.sample,
+        }
+        for each in group.shown
+    ]
+
+
+def _verdict(response: Response) -> str:
+    reward, advantage = response.reward, response.advantage
+    facts = [f"sample {reward.sample}: {reward.status}"]
+    facts.append("masked" if reward.masked else f"reward {reward.reward:.2f}")
+    if advantage:
+        facts.append("left out" if advantage.masked else f"advantage {advantage.advantage:+.2f}")
+    facts.append(f"{response.length:,} tokens" + ("" if response.finished else ", cut off"))
+    return " · ".join(facts)
+
+
+def _quoted(text: str, bar: str, width: int) -> list[str]:
+    wrapper = textwrap.TextWrapper(max(20, width - len(bar)), break_on_hyphens=False)
+    lines = printable(text).split("\n")
+    return [bar + part for line in lines for part in wrapper.wrap(line) or [""]]
+
+
+def _starts(text: str, beginnings: Sequence[str]) -> bool:
+    return not beginnings or text.casefold().startswith(tuple(map(str.casefold, beginnings)))
+
+
+def _holds(text: str, parts: Sequence[str]) -> bool:
+    return not parts or any(part.casefold() in text.casefold() for part in parts)
