@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, get_args
 
 from rlvr.stages.artifacts.fingerprint import digest
+from rlvr.stages.params.load import flatten
 from rlvr.stages.params.schedule import learning_rate
 from rlvr.stages.params.section import (
     ADVANTAGE,
@@ -148,6 +149,9 @@ class Identity:
         """What parts the two, in the user's words."""
         ours, theirs = (each._training | {"model": each.inputs.model} for each in (self, other))
         found = {name for name in ours | theirs if ours.get(name) != theirs.get(name)}
+        # One that has only gained or lost its effect, through another, has not changed itself.
+        written = [flatten(each.params.model_dump(mode="json")) for each in (self, other)]
+        found -= {n for n in ours.keys() ^ theirs.keys() if written[0].get(n) == written[1].get(n)}
         if self.params.algorithm != other.params.algorithm:
             parts = self.params.method._fields
             found = {"algorithm" if name.partition(".")[2] in parts else name for name in found}
