@@ -1,20 +1,19 @@
 """A policy and the eval sets -> artifacts/evaluation/ and metrics.json."""
 
 import json
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import Literal
 
-from rlvr.flows.run import format_1
+from rlvr.flows.run.experiment import evaluation_conditions, record_published, stored_evaluation
 from rlvr.flows.run.resources import Run
-from rlvr.flows.run.spec import Spec
 from rlvr.flows.services.definition import stage_flow
-from rlvr.flows.tracking.mlflow_runs import Tracker
 from rlvr.flows.tracking.terminal import say, warn
-from rlvr.stages.artifacts.atomic import DamagedError, missing, write_text
+from rlvr.flows.tracking.tracker import Tracker
+from rlvr.stages.artifacts.atomic import missing, write_text
 from rlvr.stages.errors import UserError
-from rlvr.stages.evaluate.results import RESULTS, Evaluation, read_evaluation
-from rlvr.stages.evaluate.stage import EvalSets, eval_sets, evaluate_policy, evaluation_fingerprint
+from rlvr.stages.evaluate.results import Evaluation
+from rlvr.stages.evaluate.stage import EvalSets, eval_sets, evaluate_policy
 from rlvr.stages.evaluate.wording import no_verdict_warning, result_line
 from rlvr.stages.rollout.engine import Sampler
 from rlvr.stages.worker.start import start_worker
@@ -27,21 +26,22 @@ def evaluate(run: Run, policy: Literal["base", "trained"] = "trained") -> None:
     if not sets:
         warn("There is no eval set. Name one in data.eval, or raise data.holdout.")
     if policy == "base":
-        _score(run, run.policy.sampler(0), sets, run.spec.artifacts / "evaluation" / "base", "base")
+        folder = run.spec.artifacts / "evaluation" / "base"
+        _score(run, run.policy.sampler(0), sets, folder, "base", run.spec.inputs.model)
     else:
         _evaluate_trained(run, sets)
 
 
-def evaluate_if_due(run: Run, iteration: int) -> None:
+def evaluate_if_due(run: Run, iteration: int, tracker: Tracker) -> None:
     """Score the policy after `iteration`, if the settings ask for that and it is not stored."""
     spec, every = run.spec, run.spec.params.evaluate.every
     if not every or iteration % every:
         return
     sets, folder = eval_sets(spec.problems, spec.params), run.journal.evaluation(iteration)
-    evaluation = _stored(folder, _conditions(spec, sets)) or _score(
+    evaluation = stored_evaluation(folder, evaluation_conditions(spec, sets)) or _score(
         run, run.policy.sampler(iteration), sets, folder, f"iteration {iteration}"
     )
-    _log(spec, {iteration: evaluation})
+    tracker.log_evaluation(iteration, evaluation)
 
 
 def _evaluate_trained(run: Run, sets: EvalSets) -> None:
@@ -49,7 +49,7 @@ def _evaluate_trained(run: Run, sets: EvalSets) -> None:
     policy, folder = spec.artifacts / "policy", spec.artifacts / "evaluation"
     if not policy.exists():
         raise missing(policy)
-    base = _stored(folder / "base", _conditions(spec, sets))
+    base = stored_evaluation(folder / "base", evaluation_conditions(spec, sets))
     if not base:
         raise UserError(
             "The base model has not been evaluated with these settings and sets. "
@@ -62,44 +62,15 @@ def _evaluate_trained(run: Run, sets: EvalSets) -> None:
         for which, evaluation in {"base": base, "trained": trained}.items()
     }
     write_text(spec.root / "metrics.json", json.dumps(metrics, indent=2) + "\n")
-    if spec.journal.record.exists():
-        _log(spec, {0: base, spec.params.train.iterations: trained})
+    record_published(spec)
 
 
-def _score(run: Run, sampler: Sampler, sets: EvalSets, out: Path, label: str) -> Evaluation:
-    conditions = _conditions(run.spec, sets)
+def _score(
+    run: Run, sampler: Sampler, sets: EvalSets, out: Path, label: str, model: str | None = None
+) -> Evaluation:
+    conditions = evaluation_conditions(run.spec, sets).model_copy(update={"model": model})
     evaluation = evaluate_policy(sampler, run.verifier, sets, run.spec.params, out, conditions)
     for name, result in evaluation.sets.items():
         say(f"{label}, {name}: {result_line(result)}")
         warn(no_verdict_warning(name, result))
     return evaluation
-
-
-def _conditions(spec: Spec, sets: EvalSets) -> Evaluation:
-    """An evaluation that has its fingerprints, and no figures yet."""
-    return Evaluation(
-        fingerprint=evaluation_fingerprint(sets, spec.params, spec.inputs.rewards),
-        format_1_fingerprint=format_1.evaluation_fingerprint(
-            spec.params, spec.format_1_inputs.rewards, sets
-        ),
-        sets={},
-    )
-
-
-def _stored(folder: Path, conditions: Evaluation) -> Evaluation | None:
-    with suppress(DamagedError):
-        if (folder / RESULTS).exists():
-            evaluation = read_evaluation(folder)
-            return evaluation if evaluation.is_comparable(conditions) else None
-    return None
-
-
-def _log(spec: Spec, by_step: dict[int, Evaluation]) -> None:
-    tracker = Tracker(spec.params, spec.journal, spec.state)
-    for step, evaluation in by_step.items():
-        metrics = {
-            f"eval/{name}/{figure}": value
-            for name, result in evaluation.sets.items()
-            for figure, value in result.metrics().items()
-        }
-        tracker.log(metrics, step)

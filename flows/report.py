@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from rlvr.flows.run.experiment import stored_audit
 from rlvr.flows.run.record import identity_in
 from rlvr.flows.services.definition import stage_flow
 from rlvr.flows.tracking.terminal import say
 from rlvr.stages.artifacts.atomic import write_text
-from rlvr.stages.audit.result import FILE, Audit
 from rlvr.stages.evaluate.wording import with_interval
 from rlvr.stages.report.published import read_run
 from rlvr.stages.report.stage import run_page
@@ -18,8 +18,7 @@ PAGE = "artifacts/report/index.html"
 def report(workspace: Path) -> None:
     """Write the run's report, and say how the run came out."""
     run = read_run(workspace / "artifacts")
-    identity = identity_in(run.record)
-    audit = Audit.read(run.folder / "pilot" / FILE, identity.rewards(identity.problems))
+    audit = stored_audit(run.folder, identity_in(run.record))
     write_text(workspace / PAGE, run_page(run, audit))
     for name, after in run.trained.sets.items():
         say(

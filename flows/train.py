@@ -5,6 +5,7 @@ from itertools import count
 from rlvr.flows.advantage import advantage
 from rlvr.flows.evaluate import evaluate_if_due
 from rlvr.flows.rollout import rollout
+from rlvr.flows.run.experiment import experiment_of
 from rlvr.flows.run.publish import publish
 from rlvr.flows.run.resources import Run
 from rlvr.flows.run.resume import Choice, resume
@@ -28,9 +29,9 @@ def train(run: Run, choice: Choice = None) -> None:
     last, every = params.train.iterations, params.train.checkpoint_every
     say(params.title)
     done = resume(run, choice)
-    with monitoring(params, run.journal, spec.state, done) as monitor:
+    with monitoring(experiment_of(spec), done) as monitor:
         for iteration in range(1, done + 1):
-            evaluate_if_due(run, iteration)
+            evaluate_if_due(run, iteration, monitor.tracker)
         for iteration in range(done + 1, last + 1):
             files = run.journal.files(iteration)
             for draw in count():
@@ -46,6 +47,6 @@ def train(run: Run, choice: Choice = None) -> None:
             with monitor.timing("update"):
                 update(policy, files, checkpoint=iteration % every == 0 or iteration == last)
             monitor.record(iteration)
-            evaluate_if_due(run, iteration)
+            evaluate_if_due(run, iteration, monitor.tracker)
         policy.await_checkpoint()
         publish(run.journal, last, spec.artifacts, params.train.publish_checkpoint)

@@ -22,7 +22,14 @@ for name in ("PREFECT_API_URL", "PREFECT_HOME", "MLFLOW_TRACKING_URI", "DVC_ROOT
 os.environ["PYTHONPATH"] = os.pathsep.join(  # for support.preload, in the process that forks
     filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")])
 )
-LONGEST_FIRST = ["test_clean_exits", "test_two_workers", "test_dying", "test_install", "test_serve"]
+LONGEST_FIRST = [
+    "test_screens",
+    "test_clean_exits",
+    "test_two_workers",
+    "test_dying",
+    "test_install",
+    "test_serve",
+]
 QUICK_VERIFIER = "def grade(response, row):\n    return response.strip().endswith(row['answer'])\n"
 
 
@@ -52,9 +59,9 @@ def plain_flows():
 
     Recording a tiny model's flows in Prefect takes several times as long as running them.
     """
-    from prefect import Flow
+    from rlvr.flows.services.definition import StageFlow
 
-    with patch.object(Flow, "__call__", lambda flow, *given, **named: flow.fn(*given, **named)):
+    with patch.object(StageFlow, "__call__", lambda flow, *each, **named: flow.fn(*each, **named)):
         yield
 
 

@@ -113,6 +113,16 @@ def test_prefects_queue_of_events_can_be_drained():
     assert "timeout" in inspect.signature(EventsWorker.drain_all).parameters
 
 
+def test_prefects_random_names_are_made_of_coolnames_two_lists():
+    """flows/services/serve/supervision.py"""
+    from prefect.utilities.names import generate_slug
+
+    from rlvr.flows.services.serve.supervision import is_random
+
+    assert all(is_random(generate_slug(2)) for _ in range(2000))
+    assert not any(map(is_random, ["my-run", "fast-lora", "nightly", "brave otter", ""]))
+
+
 def test_uvicorn_lists_a_server_for_each_socket_in_order():
     """flows/services/prefect_process.py"""
     import uvicorn

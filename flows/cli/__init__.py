@@ -2,16 +2,14 @@
 
 import importlib
 import os
-import signal
 import sys
-import time
 
 import click
 
 from rlvr.flows.services.environment import set_defaults
 from rlvr.flows.services.faults import explain
 from rlvr.flows.services.gc_tuning import collect_less
-from rlvr.flows.services.lifetime import end_with_dvc
+from rlvr.flows.services.lifetime import end_with_dvc, interrupt_on_signals
 from rlvr.stages.artifacts.folders import remove_remade_roots
 
 COMMANDS = {
@@ -29,7 +27,9 @@ COMMANDS = {
     "train": "stages",
     "evaluate": "evaluate",
     "report": "stages",
+    "samples": "samples",
     "compare": "workspace",
+    "experiments": "workspace",
     "advise": "workspace",
     "serve": "workspace",
     "replay": "workspace",
@@ -57,24 +57,10 @@ def rlvr() -> None:
     """Post-train a language model by reinforcement learning with verifiable rewards."""
 
 
-def _interrupt(*_: object) -> None:
-    """One stop may arrive twice, from the terminal and from a parent. Clean-up gets a moment."""
-    deadline = time.monotonic() + 3
-
-    def again(*_: object) -> None:
-        if time.monotonic() > deadline:
-            raise KeyboardInterrupt
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, again)
-    raise KeyboardInterrupt
-
-
 def main() -> None:
     set_defaults()
     collect_less()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _interrupt)
+    interrupt_on_signals(KeyboardInterrupt)
     try:
         end_with_dvc()
         rlvr(prog_name="rlvr")

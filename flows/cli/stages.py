@@ -2,11 +2,13 @@
 
 import importlib
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from rlvr.flows.cli.running import present_spec, running
+from rlvr.flows.cli.samples import run_option
 
 if TYPE_CHECKING:
     from rlvr.flows.run.resources import Run
@@ -25,10 +27,10 @@ draw_option = click.option(
 @click.command()
 def stamp() -> None:
     """Check the settings, and record what each stage depends on."""
-    from rlvr.flows.compare.overrides import interpolation_fault
     from rlvr.flows.run.record import TRIAL
     from rlvr.flows.run.rereading import trace_lineage
     from rlvr.flows.run.upkeep import secure_published
+    from rlvr.flows.services.overrides import interpolation_fault
     from rlvr.flows.tracking.terminal import say, warn
     from rlvr.stages.params.cautions import cautions
 
@@ -118,8 +120,15 @@ def train(go_on: bool, restart: bool) -> None:
 
 
 @click.command()
-def report() -> None:
-    """Write the run's report."""
+@click.option("--unfinished", is_flag=True, help="Of a journal, as far as it has got.")
+@run_option
+def report(unfinished: bool, key: str | None) -> None:
+    """Write the run's report. While no run is published, it is that of the unfinished one."""
+    from rlvr.flows.run.interim import is_published, write_interim_report
+
+    if unfinished or key or not ("DVC_STAGE" in os.environ or is_published(Path.cwd())):
+        write_interim_report(Path.cwd(), key)
+        return
     with running() as run:
         from rlvr.flows.report import report
 

@@ -24,12 +24,34 @@ def init(folder: Path, recipe: str | None) -> None:
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
+@click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="A setting for this run alone, which becomes a DVC experiment. May be repeated.",
+)
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
-def run(arguments: tuple[str, ...]) -> None:
+def run(settings: tuple[str, ...], arguments: tuple[str, ...]) -> None:
     """Check the workspace, then run `dvc repro ARGUMENTS`."""
     from rlvr.flows.services.pipeline import reproduce
 
-    sys.exit(reproduce(writable_workspace(), arguments))
+    root = writable_workspace()
+    if settings:
+        from rlvr.flows.services.experiments import plan_experiment, try_settings
+
+        if plan := plan_experiment(root, settings, arguments):
+            sys.exit(try_settings(root, plan, arguments))
+    sys.exit(reproduce(root, arguments))
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def experiments(arguments: tuple[str, ...]) -> None:
+    """`dvc exp show ARGUMENTS`, with only held-out accuracy and the settings that differ."""
+    from rlvr.flows.services.experiments import show_experiments
+
+    sys.exit(show_experiments(Path.cwd(), arguments))
 
 
 @click.command()

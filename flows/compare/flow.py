@@ -2,20 +2,20 @@
 
 import csv
 import json
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
-from rlvr.flows.compare.overrides import interpolation_fault
 from rlvr.flows.compare.parent_run import ParentRun
-from rlvr.flows.compare.trials import Trial, outdated, plan_trials, run_trial, slug
+from rlvr.flows.compare.trials import Trial, outdated, plan_trials, run_trial
 from rlvr.flows.run.record import TRIAL
 from rlvr.flows.run.scaffold import ensure_repository
 from rlvr.flows.services.definition import stage_flow
+from rlvr.flows.services.environment import variables
 from rlvr.flows.services.exclusive import exclusively
-from rlvr.flows.tracking.mlflow_runs import RUN_TAGS
-from rlvr.flows.tracking.summary import attach_summary
+from rlvr.flows.services.experiments import slug
+from rlvr.flows.services.overrides import interpolation_fault
+from rlvr.flows.tracking.experiment import RUN_TAGS
+from rlvr.flows.tracking.prefect_artifacts import Artifact, with_link
 from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.artifacts.atomic import remove
 from rlvr.stages.artifacts.fingerprint import digest
@@ -27,6 +27,7 @@ from rlvr.stages.errors import UserError
 from rlvr.stages.evaluate.results import problem_scores
 from rlvr.stages.params.cautions import cautions
 from rlvr.stages.params.load import read_yaml
+from rlvr.stages.printable import markdown_text
 
 
 @stage_flow
@@ -52,7 +53,7 @@ def compare(
         identity = digest([trial.folder.name for trial in trials])
         title = " vs ".join(each.name for each in chosen)
         folder = workspace / "comparisons" / f"{slug(title)}-{identity[:6]}"
-        parent, status = ParentRun(workspace / ".rlvr", identity, title), "KILLED"
+        parent, status = ParentRun(workspace / ".rlvr", identity, title, trials), "KILLED"
         try:
             failed = _run_all(workspace, trials, parent)
             status = "FAILED" if failed else "FINISHED"
@@ -67,31 +68,21 @@ def compare(
 
 def _run_all(workspace: Path, trials: Sequence[Trial], parent: ParentRun) -> list[str]:
     """Returns the names of the trials that failed."""
-    failed = []
+    failed, progress = [], Artifact("progress", "progress")
     for number, trial in enumerate(trials, 1):
         finished = trial.folder.exists()
         line = f"run {number} of {len(trials)}: {trial.name}"
         say(f"{line} is finished already" if finished else line)
         if not finished:
+            progress.show(100 * (number - 1) / len(trials), markdown_text(line))
             try:
-                with _environment({TRIAL: trial.name, RUN_TAGS: json.dumps(parent.tags(trial))}):
+                with variables({TRIAL: trial.name, RUN_TAGS: json.dumps(parent.tags(trial))}):
                     run_trial(workspace, trial)
             except UserError as error:
                 warn(f"{trial.name} is left out: {error}.")
                 failed.append(trial.name)
+    progress.show(100, f"{len(trials) - len(failed)} of {len(trials)} runs are finished")
     return failed
-
-
-@contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    """The only way to reach the stages that DVC starts."""
-    before = dict(os.environ)
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
 
 
 def _conclude(
@@ -112,11 +103,12 @@ def _conclude(
         [trial.name for trial in trials if trial not in finished],
     )
     tables = result_tables(comparison)
-    summary = "\n\n".join(map(as_markdown, tables))
-    parent.finish(finished, comparison.differences, summary, status)
     if finished:
         write_comparison(comparison, folder)
-        attach_summary("comparison", summary, parent.url)
+    parent.finish(comparison, folder, status)
+    if finished:
+        summary = with_link("\n\n".join(map(as_markdown, tables)), parent.url)
+        Artifact("comparison").show(summary, "The table and its verdicts")
         say("\n" + "\n\n".join(map(as_text, tables)))
         say(f"\npage, plot and figures: {folder / 'index.html'}")
         if parent.compare_view:

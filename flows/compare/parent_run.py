@@ -5,70 +5,115 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlvr.flows.compare.trials import Trial
+from rlvr.flows.run.experiment import record_kept
+from rlvr.flows.tracking.experiment import DVC_EXPERIMENT
 from rlvr.flows.tracking.mlflow_runs import (
     TolerantRun,
-    compare_view_url,
+    compare_page,
     connect,
-    newest_run,
+    page_url,
+    run_page,
     safe_name,
     set_tags,
+    tagged_runs,
 )
-from rlvr.stages.artifacts.atomic import read_json
+from rlvr.flows.tracking.run_choice import ITERATIONS
+from rlvr.flows.tracking.run_facts import written_params
+from rlvr.flows.tracking.run_names import run_name
+from rlvr.stages.compare.comparison import Comparison
 from rlvr.stages.compare.differences import Difference
+from rlvr.stages.compare.tables import as_text, result_tables
+from rlvr.stages.printable import markdown_block, mlflow_text
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+
+COMPARISON = "rlvr.comparison"
 
 
 class ParentRun(TolerantRun):
     """Found again by the comparison's identity, so one that is resumed keeps its parent."""
 
-    def __init__(self, state: Path, identity: str, title: str) -> None:
+    def __init__(self, state: Path, identity: str, title: str, trials: Sequence[Trial]) -> None:
         super().__init__(state, "MLflow is not recording the comparison ({}).")
-        self._identity, self._title = identity, title
+        self._identity, self._title, self._trials = identity, title, trials
         self.compare_view: str | None = None
-        with self._tolerant():
-            self._connect().update_run(self.run_id, status="RUNNING")
+        if not all(trial.folder.exists() for trial in trials):
+            with self._tolerant():
+                self._connect().update_run(self.run_id, status="RUNNING")
 
-    def finish(
-        self, trials: Sequence[Trial], found: Sequence[Difference], summary: str, status: str
-    ) -> None:
-        with self._tolerant():
+    def finish(self, comparison: Comparison, folder: Path, status: str) -> None:
+        """`folder` has the comparison's page, plot and figures, if any trial is finished."""
+        with self._held, self._tolerant():
             client = self._connect()
-            children = []
-            for trial in trials:  # those that an earlier command trained, too
-                key = read_json(trial.folder / "run.json")["key"]
-                if child := newest_run(client, self._experiment, "rlvr.key", key):
-                    children.append(child.info.run_id)
-                    set_tags(client, child.info.run_id, self.tags(trial).items())
-            if children:
-                self.compare_view = compare_view_url(self._state, self._experiment, children)
-                summary += f"\n\n[Compare the runs]({self.compare_view})"
-            logged = client.get_run(self.run_id).data.metrics
-            for name, value in _metrics(found).items():
-                if logged.get(name) != value:
+            run = client.get_run(self.run_id)
+            links = [f"[Page]({run_page(self._experiment, self.run_id, 'index.html')})"]
+            if children := self._adopt(client):
+                page = compare_page(self._experiment, children)
+                self.compare_view = page_url(self._state, page)
+                links.append(f"[Compare the runs]({page})")
+            for name, value in _metrics(comparison.differences).items():
+                if run.data.metrics.get(name) != value:
                     client.log_metric(self.run_id, name, value)
-            client.set_tag(self.run_id, "mlflow.note.content", summary[:8000])
-            client.set_terminated(self.run_id, status)
+            if verdicts := list(map(_verdict, comparison.differences)):
+                set_tags(client, self.run_id, {"verdict": " ".join(verdicts)[:5000]})
+            # MLflow draws a Markdown table with no space between its columns.
+            tables = [markdown_block(as_text(each)) for each in result_tables(comparison)]
+            parts = [*map(mlflow_text, verdicts), " · ".join(links), *tables]
+            self._describe(client, "\n\n".join(parts))
+            if folder.exists():
+                with self._tolerant_of_files():
+                    client.log_artifacts(self.run_id, str(folder))
+            if run.info.status != status:
+                client.set_terminated(self.run_id, status)
 
     def tags(self, trial: Trial) -> dict[str, str]:
-        """Those that make a trial's run a child, and name it in the compare view."""
+        """Those that make a trial's run a child."""
         tags = {
-            "mlflow.runName": trial.name,
             "variant": trial.variant.name,
             "comparison": self._title,
-            "dvc.experiment": trial.experiment,
+            DVC_EXPERIMENT: trial.experiment,
         }
         return tags | ({"mlflow.parentRunId": self.run_id} if self.run_id else {})
 
+    def _adopt(self, client: "MlflowClient") -> list[str]:
+        """The finished trials' runs, including those that an earlier command trained."""
+        children = []
+        for trial in self._trials:
+            tags = self.tags(trial)
+            if trial.folder.exists() and (
+                child := record_kept(self._state.parent, trial.folder, tags).run_id
+            ):
+                set_tags(client, child, tags)
+                children.append(child)
+        return children
+
     def _connect(self) -> "MlflowClient":
         client, self._experiment = connect(self._state)
-        tag = "rlvr.comparison"
-        run = newest_run(client, self._experiment, tag, self._identity) or client.create_run(
-            self._experiment, tags={tag: self._identity}, run_name=self._title
-        )
-        self.run_id = run.info.run_id
+        params = self._params()
+        found = tagged_runs(client, self._experiment, COMPARISON, self._identity)
+        if not found:
+            earlier = tagged_runs(client, self._experiment, COMPARISON)
+            name = run_name(self._title, self._trials[0].variant.params, params, earlier)
+            tags = {COMPARISON: self._identity}
+            found = [client.create_run(self._experiment, tags=tags, run_name=name)]
+        self._take(client, found[0], params)
         return client
+
+    def _params(self) -> dict[str, str]:
+        """The settings that all variants share."""
+        first, *others = (
+            written_params(params) | {ITERATIONS: str(params.train.iterations)}
+            for params in (trial.variant.params for trial in self._trials)
+        )
+        shared = {k: v for k, v in first.items() if all(each.get(k) == v for each in others)}
+        shared.pop("algorithm", None)  # the title has it
+        return shared | {"seeds": str(len({trial.seed for trial in self._trials}))}
+
+
+def _verdict(found: Difference) -> str:
+    ends = f" ({found.interval[0]:+.3f} to {found.interval[1]:+.3f})" if found.interval else ""
+    return f"{found.variant} on {found.eval_set}: {found.verdict}, {found.mean:+.3f}{ends}."
 
 
 def _metrics(found: Sequence[Difference]) -> Mapping[str, float]:

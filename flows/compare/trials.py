@@ -1,35 +1,22 @@
 """One variant with one seed: a DVC experiment, and the few files kept from it."""
 
-import re
-import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlvr.flows.compare.overrides import overrides
 from rlvr.flows.run import format_1
 from rlvr.flows.run.record import MIXED, other_software
 from rlvr.flows.run.software import Software, in_words
 from rlvr.flows.run.stamps import Stamps, compute_stamps, inputs_in
-from rlvr.flows.services.pipeline import dvc
+from rlvr.flows.services.experiments import keep_files, run_experiment, slug
 from rlvr.flows.tracking.terminal import say
 from rlvr.stages.artifacts.atomic import read_json, replacing, write_text
 from rlvr.stages.compare.variants import Variant
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.identity import trial_key
-from rlvr.stages.params.load import load_params, parse_params, read_yaml
+from rlvr.stages.params.load import load_params, parse_params
 from rlvr.stages.user_code import UserCode
-
-KEPT = {
-    "params.yaml": "params.yaml",
-    "stamps.json": "stamps.json",
-    "run.json": "artifacts/checkpoint/run.json",
-    "curves.csv": "artifacts/curves.csv",
-    "base": "artifacts/evaluation/base",
-    "trained": "artifacts/evaluation/trained",
-}
-"""A trial's files, and their places in its experiment."""
 
 
 @dataclass(frozen=True)
@@ -93,33 +80,11 @@ def outdated(trials: Sequence[Trial], restart: bool) -> list[Trial]:
 
 
 def run_trial(root: Path, trial: Trial) -> None:
-    """DVC works in a temporary copy; its run cache and the journal spare what is done already."""
-    for stale in _references(root, trial.experiment):  # a kill came between DVC's end and ours
-        _git(root, "update-ref", "-d", stale)
-    # Against params.yaml as it is now, so that editing it does not disturb a comparison.
-    changes = overrides(read_yaml(root / "params.yaml"), trial.settings)
-    arguments = [f"--set-param={change}" for change in changes]
-    if (root / "stamps.json").exists():
-        arguments.append("--copy-paths=stamps.json")  # it pins a hub model, committed or not
-    arguments += [f"--name={trial.experiment}", "evaluate"]
-    if dvc(root, "exp", "run", "--temp", *arguments, hide=b"No file hash info found"):
+    if run_experiment(root, trial.experiment, trial.settings, ["evaluate"]):
         raise UserError("its DVC experiment failed, as told above")
-    _keep(root, trial)
-
-
-def slug(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_]+", "-", text)[:48].strip("-")
-
-
-def _keep(root: Path, trial: Trial) -> None:
-    from dvc.api import DVCFileSystem
-
-    (reference,) = _references(root, trial.experiment)
-    experiment = DVCFileSystem(str(root), rev=_git(root, "rev-parse", reference))
     with replacing(trial.folder) as folder:
         write_text(folder / "experiment", trial.experiment)
-        for name, place in KEPT.items():
-            experiment.get(f"/{place}", str(folder / name), recursive=True)
+        keep_files(root, trial.experiment, folder)
         if _key_of(folder) != trial.key:
             raise UserError(
                 "it ran with other data, code or settings than the comparison began with. Either "
@@ -143,14 +108,3 @@ def _record(folder: Path) -> dict[str, Any]:
 def _key_of(folder: Path) -> str:
     stamps = read_json(folder / "stamps.json")
     return trial_key(load_params(folder / "params.yaml"), inputs_in(stamps))
-
-
-def _references(root: Path, experiment: str) -> list[str]:
-    return _git(root, "for-each-ref", "--format=%(refname)", f"refs/exps/*/*/{experiment}").split()
-
-
-def _git(root: Path, *arguments: str) -> str:
-    command = ["git", *arguments]
-    return subprocess.run(
-        command, cwd=root, check=True, capture_output=True, text=True
-    ).stdout.strip()

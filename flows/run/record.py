@@ -2,6 +2,7 @@
 
 key, identity, lineage      its folder's name, and two of the names in identity.py
 experiment                  the settings and inputs of training, by dotted name
+model                       its name for people; `experiment` has its commit or digest
 software, limits, machine   as they were when it last trained
 changes                     the iteration from which one of those differs, with both values
 accepted                    a digest of the software that --go-on was last given for
@@ -17,6 +18,7 @@ from typing import Any
 from rlvr.flows.run.software import software_changes
 from rlvr.stages.artifacts.atomic import DamagedError, read_json, write_json
 from rlvr.stages.artifacts.journal import Journal, journals
+from rlvr.stages.errors import UserError
 from rlvr.stages.params.identity import Identity, Inputs, settings
 from rlvr.stages.params.load import flatten, nest, parse_params
 from rlvr.stages.params.section import LIMIT, MACHINE
@@ -48,7 +50,7 @@ def describe(journal: Journal, identity: Identity, earlier: Record) -> Record:
     # Only under DVC are the problems sure to be those of the present data and settings.
     lineage = earlier.get("lineage") if "DVC_STAGE" not in os.environ else None
     named = {"key": journal.key, "identity": identity.key, "lineage": lineage or identity.lineage}
-    return earlier | named | {"experiment": experiment}
+    return earlier | named | {"experiment": experiment, "model": params.model.label}
 
 
 def identity_in(record: Record) -> Identity:
@@ -70,6 +72,19 @@ def read_records(folder: Path) -> Iterator[tuple[Journal, Record]]:
         with suppress(DamagedError):
             if (record := read_json(journal.record)).get("key") == journal.key:
                 yield journal, record
+
+
+def own_record(state: Path) -> Path:
+    """A copy of that of the run that the workspace itself last trained, not a DVC experiment."""
+    return state / "own-run.json"
+
+
+def own_runs(state: Path, folder: Path) -> list[Record]:
+    """That run. If an older release trained it, all that it may be: those that are no trial."""
+    with suppress(UserError):
+        return [read_json(own_record(state))]
+    trials = {read_json(path)["key"] for path in state.glob("trials/[!.]*/run.json")}
+    return [record for journal, record in read_records(folder) if journal.key not in trials]
 
 
 def limits(params: Params) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.artifacts.atomic import copy, read_json, replacing, write_json
 from rlvr.stages.artifacts.fingerprint import file_checksum
 from rlvr.stages.artifacts.journal import Journal
+from rlvr.stages.artifacts.questions import keep_questions
 from rlvr.stages.artifacts.tables import is_current, read_header
 from rlvr.stages.errors import UserError
 from rlvr.stages.rollout.stage import check_context
@@ -80,6 +81,10 @@ def open_journal(spec: Spec, journal: Journal, choice: Choice = None) -> str | N
     write_json(journal.record, record.describe(journal, spec.identity, earlier))
     if reason:
         _keep_code(spec.code, journal.folder / "code")
+    if not journal.questions.exists():
+        keep_questions(spec.problems / "train.parquet", journal.questions)
+    if spec.root == spec.home:
+        copy(journal.record, record.own_record(spec.state))
     journal.dropped_marker.unlink(missing_ok=True)
     _adopt_pilot(spec)
     return reason
@@ -128,9 +133,9 @@ def _why_new(spec: Spec, journal: Journal, asked: bool) -> str:
     if not asked and (kept := rereading.run_on_former_problems(spec)):
         rereading.publish_again(spec, kept)
         raise UserError(rereading.refusal(spec, kept))
-    for _, stored in record.read_records(spec.journals):
-        if changed := spec.identity.differences(record.identity_in(stored)):
-            return f"{', '.join(changed)} changed"
+    earlier = map(record.identity_in, record.own_runs(spec.state, spec.journals))
+    if changed := min(filter(None, map(spec.identity.differences, earlier)), key=len, default=None):
+        return f"{', '.join(changed)} changed"
     return "this workspace has no earlier run"
 
 

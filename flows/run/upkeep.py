@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from rlvr.flows.run.publish import adopt_published
+from rlvr.flows.run.record import own_record
 from rlvr.flows.run.resident import ResidentPolicy
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.run.stamps import read_stamps
@@ -86,6 +87,13 @@ def secure_published(spec: Spec) -> None:
             marker.unlink()
     if message := adopt_published(spec.artifacts, spec.journals):
         say(message)
+    published, own = spec.artifacts / "checkpoint" / "run.json", own_record(spec.state)
+    if spec.root == spec.home and published.exists() and not _is_later(own, published):
+        copy(published, own)  # DVC restored it, or an older release trained it
+
+
+def _is_later(one: Path, other: Path) -> bool:
+    return one.exists() and one.stat().st_mtime_ns >= other.stat().st_mtime_ns
 
 
 def drop_journals(root: Path, keep: int) -> None:

@@ -1,6 +1,8 @@
 """Defaults for the libraries underneath: no usage reports, no chatter, no proxy on loopback."""
 
 import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -33,6 +35,19 @@ def set_defaults() -> None:
     for name, value in (NO_TELEMETRY | QUIET | FAST).items():
         os.environ.setdefault(name, value)
     _bypass_proxy_on_loopback()
+
+
+@contextmanager
+def variables(given: Mapping[str, str]) -> Iterator[None]:
+    """The only way to reach the stages that DVC starts."""
+    before = {name: os.environ[name] for name in given if name in os.environ}
+    os.environ.update(given)
+    try:
+        yield
+    finally:
+        for name in given:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 def _bypass_proxy_on_loopback() -> None:

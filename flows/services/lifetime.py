@@ -1,10 +1,11 @@
-"""Tying a stage and its server to the DVC process that runs them, however that ends."""
+"""How a process stops: on a signal, or with the DVC process that runs it, however that ends."""
 
 import os
 import signal
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -13,6 +14,40 @@ from rlvr.stages.errors import UserError
 
 GRACE_SECONDS = 15
 """How long a process that was told to stop has to clean up."""
+STOPPING = (signal.SIGINT, signal.SIGTERM)
+
+
+def interrupt_on_signals(interrupt: type[KeyboardInterrupt], patience: float = 3) -> None:
+    """One stop may arrive twice, from the terminal and from a parent. Clean-up gets a moment."""
+
+    def first(number: int, _: object) -> None:
+        deadline = time.monotonic() + patience
+
+        def again(number: int, _: object) -> None:
+            if time.monotonic() > deadline:
+                raise interrupt(number)
+
+        for each in STOPPING:
+            signal.signal(each, again)
+        raise interrupt(number)
+
+    for each in STOPPING:
+        signal.signal(each, first)
+
+
+@contextmanager
+def interrupting(interrupt: type[KeyboardInterrupt], patience: float) -> Iterator[None]:
+    """`interrupt_on_signals` for a block. After an interrupt, the patience holds beyond it."""
+    before = {number: signal.getsignal(number) for number in STOPPING}
+    interrupt_on_signals(interrupt, patience)
+    try:
+        yield
+    except KeyboardInterrupt:
+        before.clear()
+        raise
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def dvc_above() -> psutil.Process | None:

@@ -16,11 +16,10 @@ from rlvr.flows.services.faults import writing_fault
 from rlvr.flows.services.lifetime import dvc_above
 from rlvr.flows.tracking.addresses import (
     dvc_record,
-    live_addresses,
-    record_addresses,
     serve_record,
     users_lock,
 )
+from rlvr.flows.tracking.in_progress import live_record, read_live
 from rlvr.stages.artifacts.folders import make_folder
 from rlvr.stages.errors import UserError
 
@@ -72,12 +71,12 @@ def prefect_client() -> Iterator[None]:
 
 def _shared(state: Path) -> dict[str, str] | None:
     """The server of `rlvr serve`; or in a stage that of its DVC, which the first stage starts."""
-    served = live_addresses(serve_record(state))
+    served = read_live(serve_record(state))
     if "api" in served:
         return served
     if not (dvc := dvc_above()):
         return None
-    return live_addresses(dvc_record(state, dvc.pid)) or _start(state, dvc=dvc.pid)[1]
+    return read_live(dvc_record(state, dvc.pid)) or _start(state, dvc=dvc.pid)[1]
 
 
 @contextmanager
@@ -107,7 +106,7 @@ def _start(
         sockets = [each.fileno() for each in (private, public) if each]
         locks = []
         if dvc:
-            locks.append(stack.enter_context(record_addresses(dvc_record(state, dvc), addresses)))
+            locks.append(stack.enter_context(live_record(dvc_record(state, dvc), addresses)))
         arguments = map(str, [state, dvc or "-", *sockets])
         server = subprocess.Popen(
             [sys.executable, "-P", "-m", "rlvr.flows.services.prefect_process", *arguments],

@@ -1,4 +1,4 @@
-"""Watching a run: a progress bar, a line per iteration, MLflow, and a stop if nothing is learnt."""
+"""Watching a run: a bar, a line per iteration, its pages, and a stop if nothing is learnt."""
 
 import time
 from collections import defaultdict
@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from itertools import takewhile
-from pathlib import Path
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from rlvr.flows.tracking.mlflow_runs import Tracker
+from rlvr.flows.tracking.experiment import Experiment
+from rlvr.flows.tracking.in_progress import in_progress
+from rlvr.flows.tracking.pages import Pages
 from rlvr.flows.tracking.terminal import console, say, warn
+from rlvr.flows.tracking.tracker import Tracker
 from rlvr.stages.advantage.summary import signal_advice
 from rlvr.stages.artifacts.atomic import read_json
-from rlvr.stages.artifacts.journal import Journal
 from rlvr.stages.errors import UserError
-from rlvr.stages.params.settings import Params
 
 COLUMNS = {
     "reward": ".3f",
@@ -33,10 +33,11 @@ RECENT = 5
 
 class Monitor:
     def __init__(
-        self, params: Params, journal: Journal, done: int, bar: Progress, tracker: Tracker
+        self, experiment: Experiment, done: int, bar: Progress, tracker: Tracker, pages: Pages
     ) -> None:
-        self._params, self._journal, self._bar, self._tracker = params, journal, bar, tracker
-        self._last = params.train.iterations
+        self._params, self._journal = experiment.params, experiment.journal
+        self._bar, self.tracker, self._pages = bar, tracker, pages
+        self._last = experiment.iterations
         self._task = bar.add_task("", total=self._last, completed=done, left="")
         self._seconds: dict[str, float] = defaultdict(float)
         self._ends = [time.monotonic()]
@@ -62,7 +63,8 @@ class Monitor:
         ]
         say("  ".join([f"{iteration:9}", *cells, f"{seconds:7.1f}", str(left)]))
         self._bar.update(self._task, completed=iteration, left=f"{left} left")
-        self._tracker.log_iterations(iteration, self._seconds | {"seconds/iteration": seconds})
+        self.tracker.log_iterations(iteration, self._seconds | {"seconds/iteration": seconds})
+        self._pages.refresh(iteration, str(left))
         self._seconds.clear()
         self._mind_the_signal(iteration, summary)
 
@@ -89,7 +91,7 @@ class Monitor:
 
 
 @contextmanager
-def monitoring(params: Params, journal: Journal, state: Path, done: int) -> Iterator[Monitor]:
+def monitoring(experiment: Experiment, done: int) -> Iterator[Monitor]:
     bar = Progress(
         TextColumn("{task.description:9}"),
         BarColumn(),
@@ -101,6 +103,8 @@ def monitoring(params: Params, journal: Journal, state: Path, done: int) -> Iter
         refresh_per_second=1,
         disable=not console.is_terminal,
     )
-    tracker = Tracker(params, journal, state)
-    with tracker.training(done), bar:
-        yield Monitor(params, journal, done, bar, tracker)
+    tracker = Tracker(experiment)
+    pages = Pages(experiment, tracker, done)
+    facts = {"journal": str(experiment.journal.folder), "base": str(experiment.base or "")}
+    with in_progress(experiment.state, **facts), tracker.training(done), pages.shown(), bar:
+        yield Monitor(experiment, done, bar, tracker, pages)

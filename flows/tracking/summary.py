@@ -1,51 +1,47 @@
-"""A flow run's summary in Prefect's UI."""
+"""A run in a few lines of Markdown: its figures so far, some of its samples, its result."""
 
-import json
+import re
 from pathlib import Path
-from urllib.parse import quote
 
-from rlvr.flows.tracking.terminal import warn
+from rlvr.flows.tracking.experiment import Experiment
 from rlvr.stages.artifacts.atomic import read_json
-from rlvr.stages.artifacts.journal import Journal
+from rlvr.stages.artifacts.questions import Questions
 from rlvr.stages.compare.tables import Table, as_markdown
-from rlvr.stages.params.settings import Params
+from rlvr.stages.evaluate.results import read_evaluation
+from rlvr.stages.evaluate.wording import with_interval
+from rlvr.stages.printable import markdown_block
+from rlvr.stages.report.groups import a_few, read_groups, spread
+from rlvr.stages.report.samples import as_text
 
 MEASURES = ("accuracy", "reward", "length", "truncated", "signal", "entropy")
+ROWS, GROUPS, RESPONSES, WIDTH = 6, 3, 4, 100
 
 
-def training_summary(params: Params, journal: Journal, reached: int, status: str) -> str:
-    """What is trained, and the first and latest iterations' figures."""
+def training_summary(experiment: Experiment, reached: int, status: str) -> str:
+    """What is trained, and the figures of iterations from the first to the latest."""
     caption = (
-        f"{params.title}. Run {journal.key} is {status.lower()} at iteration {reached} of "
-        f"{params.train.iterations}."
+        f"{experiment.params.title}. Run {experiment.journal.key} is {status} at iteration "
+        f"{reached} of {experiment.iterations}."
     )
     rows = []
-    for iteration in sorted({1, reached} if reached else ()):
-        figures = read_json(journal.files(iteration).summary)
+    for iteration in spread(range(1, reached + 1), ROWS):
+        figures = read_json(experiment.journal.files(iteration).summary)
         cells = (f"{figures[name]:.3f}" if name in figures else "-" for name in MEASURES)
         rows.append([str(iteration), *cells])
     return as_markdown(Table(caption, ["iteration", *MEASURES], rows))
 
 
-def pipeline_summary(root: Path) -> str:
-    metrics = json.loads((root / "metrics.json").read_bytes())
-    rows = [
-        [name, *(f"{metrics[policy][name]['accuracy']:.3f}" for policy in ("base", "trained"))]
-        for name in metrics["trained"]
-    ]
-    return as_markdown(Table("Accuracy on the eval sets", ["set", "base", "trained"], rows))
+def samples_summary(experiment: Experiment, iteration: int) -> str:
+    groups = read_groups(experiment.journal.files(iteration), Questions(experiment.questions))
+    texts = (as_text(group, WIDTH) for group in a_few(groups, GROUPS, RESPONSES))
+    heading = f"Iteration {iteration}, from its hardest group to its easiest:"
+    block = markdown_block("\n\n".join(texts))
+    # Prefect's UI decodes these even in a block of code.
+    return f"{heading}\n\n{re.sub(r'&(?=(amp|lt|gt|quot|#39);)', '&amp;', block)}"
 
 
-def attach_summary(key: str, markdown: str, mlflow_url: str | None) -> None:
-    """Outside a flow there is nothing to attach it to. It is never a reason for a run to fail."""
-    from prefect.artifacts import create_markdown_artifact
-    from prefect.context import FlowRunContext
-
-    if not FlowRunContext.get():
-        return
-    if mlflow_url:
-        markdown += f"\n\n[This run in MLflow]({quote(mlflow_url, safe=':/#%[]')})"
-    try:
-        create_markdown_artifact(markdown, key=key)
-    except Exception as error:
-        warn(f"Prefect did not take the run's summary ({type(error).__name__}).")
+def result_summary(evaluations: Path) -> str:
+    both = [read_evaluation(evaluations / each).sets for each in ("base", "trained")]
+    rows = [[name, *(with_interval(each[name].accuracy) for each in both)] for name in both[1]]
+    caption = "Accuracy on the eval sets, with 95% intervals"
+    return as_markdown(Table(caption, ["set", "base", "trained"], rows))

@@ -5,14 +5,15 @@ import sys
 
 from rich.console import Console
 
+LEVELS = {"warning": logging.WARNING, "error": logging.ERROR}
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def say(message: str) -> None:
-    is_warning = message.startswith("warning: ")
-    console.print(message, style="yellow" if is_warning else None)
+    level = LEVELS.get(message.partition(": ")[0], logging.INFO)
+    console.print(message, style="yellow" if level == logging.WARNING else None)
     if "prefect" in sys.modules:
-        _log_to_prefect(logging.WARNING if is_warning else logging.INFO, message)
+        _log_to_prefect(level, message)
 
 
 def warn(message: str | None) -> None:

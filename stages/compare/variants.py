@@ -14,12 +14,11 @@ from ruamel.yaml.error import YAMLError
 from rlvr.stages.errors import UserError
 from rlvr.stages.params import identity
 from rlvr.stages.params.cautions import cautions
-from rlvr.stages.params.load import assign, flatten, parse_params
+from rlvr.stages.params.load import KEY, assign, flatten, parse_params, read_assignment
 from rlvr.stages.params.presets import PRESETS, Algorithm
 from rlvr.stages.params.section import LIMIT, VERDICT
 from rlvr.stages.params.settings import AdvantageParams, Params
 
-KEY = r"\w[\w.-]*"
 SET_BY_NAME = ("algorithm", "advantage.hadw.enabled")
 PARTS = {
     part: f"{'advantage' if part in AdvantageParams.model_fields else 'update'}.{part}"
@@ -46,7 +45,7 @@ def read_variants(
     """Lay over `settings` each variant's algorithm, then `common`, then its own `key=value`s."""
     if len(words) < 2:
         raise UserError("Name at least two variants, such as `rlvr compare grpo grpo+hadw`.")
-    shared = dict(map(_assignment, common))
+    shared = dict(map(read_assignment, common))
     variants = [_variant(word.strip(), settings, shared) for word in words]
     if not variants[0].params.data.eval_names():
         raise UserError("There is no eval set to compare on. Set data.eval or data.holdout.")
@@ -78,7 +77,7 @@ def _variant(word: str, base: Mapping[str, Any], shared: Mapping[str, Any]) -> V
             f"{word!r} is not a variant. Begin with one of {', '.join(PRESETS)}, add +hadw for "
             "HA-DW, and join settings with commas: grpo+hadw,rollout.group_size=16."
         )
-    own = dict(map(_assignment, assignments))
+    own = dict(map(read_assignment, assignments))
     if "seed" in own:
         raise UserError(f"{word}: variants share their seeds. `--set seed=N` gives the first.")
     algorithm = dict.fromkeys([*PARTS.values(), "advantage.function"])
@@ -111,17 +110,6 @@ def _is_open(value: str) -> bool:
     except YAMLError:
         return value.startswith(("'", '"', "[", "{"))
     return False
-
-
-def _assignment(text: str) -> tuple[str, Any]:
-    """The value is YAML, as it would be in params.yaml."""
-    key, equals, value = text.partition("=")
-    if not (equals and value and re.fullmatch(KEY, key)):
-        raise UserError(f"{text!r} is not a setting. Write key=value, as in rollout.group_size=16.")
-    try:
-        return key, YAML(typ="safe").load(value)
-    except YAMLError:
-        raise UserError(f"{key}: {value} is not a YAML value. Put text in quotes.") from None
 
 
 def _training_settings(params: Params) -> dict[str, Any]:

@@ -71,6 +71,8 @@ class Evaluation(BaseModel):
     """Of the sets and the settings, not of the policy: equal ones can be compared."""
     format_1_fingerprint: str | None = None
     """What an evaluation of format 1 has as its `fingerprint` under the same conditions."""
+    model: str | None = None
+    """In a base model's evaluation, that model's commit or digest."""
     sets: dict[str, SetResult]
 
     def is_comparable(self, other: "Evaluation") -> bool:

@@ -20,12 +20,17 @@ from rlvr.stages.verify.verifier import Verifier
 EvalSets = Mapping[str, ProblemSet]
 
 
-def eval_sets(folder: Path, params: Params) -> EvalSets:
-    """Every stored set but the training set, once the settings are known to suit them."""
+def stored_sets(folder: Path) -> EvalSets:
+    """All but the training set."""
     if not folder.is_dir():
         raise missing(folder)
     files = sorted(file for file in folder.glob("*.parquet") if file.name != "train.parquet")
-    sets = {each.header["name"]: each for each in map(ProblemSet, files)}
+    return {each.header["name"]: each for each in map(ProblemSet, files)}
+
+
+def eval_sets(folder: Path, params: Params) -> EvalSets:
+    """The stored sets, once the settings are known to suit them."""
+    sets = stored_sets(folder)
     for name in params.evaluate.sets:
         if name not in sets:
             raise UserError(f"evaluate.sets.{name} is no eval set. They are: {', '.join(sets)}.")

@@ -2,6 +2,7 @@
 
 import difflib
 import io
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from rlvr.stages.artifacts.atomic import write_text
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.settings import Params
 
+KEY = r"\w[\w.-]*"
 TRUNCATED_SAMPLING = ("top_k", "top_p", "min_p", "repetition_penalty")
 
 
@@ -78,6 +80,17 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in flat.items():
         assign(settings, key, value)
     return settings
+
+
+def read_assignment(text: str) -> tuple[str, Any]:
+    """The value is YAML, as it would be in params.yaml."""
+    key, equals, value = map(str.strip, text.partition("="))
+    if not (equals and value and re.fullmatch(KEY, key)):
+        raise UserError(f"{text!r} is not a setting. Write key=value, as in rollout.group_size=16.")
+    try:
+        return key, YAML(typ="safe").load(value)
+    except YAMLError:
+        raise UserError(f"{key}: {value} is not a YAML value. Put text in quotes.") from None
 
 
 def assign(settings: dict[str, Any], key: str, value: Any) -> None:

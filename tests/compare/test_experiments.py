@@ -14,7 +14,7 @@ from rlvr.flows.compare.flow import compare
 from rlvr.flows.compare.trials import outdated, plan_trials
 from rlvr.flows.run.record import TRIAL
 from rlvr.flows.run.spec import Spec
-from rlvr.flows.tracking.mlflow_runs import connect
+from rlvr.flows.tracking.mlflow_runs import connect, tagged_runs
 from rlvr.stages.artifacts.atomic import write_json, write_text
 from rlvr.stages.compare.variants import read_variants
 from rlvr.stages.errors import UserError
@@ -119,7 +119,20 @@ def test_mlflow_has_one_parent_whose_children_trained_as_they_are_named(compared
         assert run.data.params["advantage.hadw.enabled"] == json.dumps(variant == OWN)
         assert run.data.params["method.scaling"] == "std"
         assert {"iteration", "eval/holdout/accuracy"} <= run.data.metrics.keys()
+        assert "report.html" in {each.path for each in client.list_artifacts(run.info.run_id)}
     assert (parent.info.status, len(parent.data.metrics)) == ("FAILED", 1)
+
+
+@pytest.mark.slow
+def test_the_parent_holds_the_verdict_and_a_table_whose_columns_stay_apart(compared):
+    client, experiment = connect(compared.workspace / ".rlvr")
+    (parent,) = tagged_runs(client, experiment, "rlvr.comparison")
+    assert parent.data.tags["verdict"].startswith(f"{OWN} on holdout: one seed supports no claim")
+    note = parent.data.tags["mlflow.note.content"]
+    assert re.search(r"(?m)^ {4,}variant {2,}base {2,}trained {2,}by seed", note)
+    assert "http" not in note  # so its links hold on any port
+    files = {each.path for each in client.list_artifacts(parent.info.run_id)}
+    assert files == {"index.html", "results.json", "differences.svg"}
 
 
 def planned(workspace, words=("grpo", "grpo+hadw"), seeds=2):

@@ -4,8 +4,8 @@ import pytest
 from dvc.utils.cli_parse import to_path_overrides
 from dvc.utils.hydra import apply_overrides
 
-from rlvr.flows.compare.overrides import overrides
 from rlvr.flows.run.scaffold import TEMPLATES
+from rlvr.flows.services.overrides import overrides
 from rlvr.stages.compare.variants import contrasts, read_variants
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.load import edit_params, read_yaml

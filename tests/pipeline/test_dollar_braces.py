@@ -4,7 +4,7 @@ import pytest
 from dvc.utils.hydra import apply_overrides
 
 from rlvr.flows.compare.flow import compare
-from rlvr.flows.compare.overrides import interpolation_fault, overrides
+from rlvr.flows.services.overrides import interpolation_fault, overrides
 from rlvr.stages.compare.variants import read_variants
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.load import read_yaml

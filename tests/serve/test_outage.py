@@ -3,9 +3,11 @@ from contextlib import ExitStack
 
 import pytest
 
+from rlvr.flows.run.experiment import experiment_of
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.services.serve.mlflow_ui import mlflow_ui
-from rlvr.flows.tracking.mlflow_runs import Tracker, connect, run_url
+from rlvr.flows.tracking.mlflow_runs import connect, run_url
+from rlvr.flows.tracking.tracker import Tracker
 from support.workspaces import train_here
 
 
@@ -24,8 +26,7 @@ def test_training_goes_on_while_mlflow_is_down_and_mlflow_catches_up(
         assert (workspace / "artifacts" / "policy" / "model.safetensors").exists()
         assert capsys.readouterr().out.count("MLflow is not recording") == 1
 
-        spec = Spec(workspace)
-        tracker = Tracker(spec.params, spec.journal, spec.state)
+        tracker = Tracker(experiment_of(Spec(workspace)))
         with tracker.training(2):
             tracker.log_iterations(3)
             assert not tracker.run_id
@@ -44,4 +45,5 @@ def test_training_goes_on_while_mlflow_is_down_and_mlflow_catches_up(
 
 def test_a_link_to_mlflow_leaves_out_the_password(monkeypatch, tmp_path):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "https://me:secret@mlflow.example/")
-    assert run_url(tmp_path, "1", "abc") == "https://mlflow.example/#/experiments/1/runs/abc"
+    page = "https://mlflow.example/#/experiments/1/runs/abc?workflowType=machine_learning"
+    assert run_url(tmp_path, "1", "abc") == page

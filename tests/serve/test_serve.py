@@ -1,12 +1,10 @@
 """`rlvr serve` as a user starts it, on free loopback ports."""
 
 import os
-import re
 import signal
 import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager, suppress
 
 import httpx
@@ -16,6 +14,7 @@ import pytest
 from rlvr.flows.services.serve.servers import explain_access
 from rlvr.stages.params.load import load_params, read_yaml
 from support.processes import processes_in
+from support.serving import eventually, post, serving
 from support.tiny import write_tiny_problems
 from support.workspaces import OWN_SERVER, command, environment
 
@@ -34,58 +33,6 @@ with prefect_server(pathlib.Path(".rlvr").resolve()), prefect_client():
         step(int(line))
         print(os.environ["PREFECT_API_URL"], flush=True)
 """
-
-
-def eventually(find, seconds=400):
-    deadline = time.monotonic() + seconds
-    while not (found := find()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.3)
-    return found
-
-
-def post(url, **body):
-    return httpx.post(url, json=body, trust_env=False, timeout=60).raise_for_status().json()
-
-
-class Serve:
-    def __init__(self, process, log):
-        self.process, self._log = process, log
-        eventually(lambda: "Serving until" in self.output or process.poll() is not None)
-        assert process.poll() is None, self.output
-        self.prefect, self.mlflow = re.findall(r"^\w+ +(http\S+)$", self.output, re.MULTILINE)
-
-    @property
-    def output(self):
-        return self._log.read_text()
-
-    def runs(self, name, state):
-        wanted = {"name": {"like_": name}, "state": {"name": {"any_": [state]}}}
-        runs = post(f"{self.prefect}/api/flow_runs/filter", flow_runs=wanted)
-        return [run for run in runs if run["name"].startswith(name)]
-
-    def mlflow_runs(self):
-        api = f"{self.mlflow}/api/2.0/mlflow"
-        return post(f"{api}/runs/search", experiment_ids=["1"])["runs"]
-
-
-@contextmanager
-def serving(workspace, *options, **variables):
-    log = workspace / ".rlvr" / "test-output"
-    with log.open("w") as output:
-        process = subprocess.Popen(
-            ["rlvr", "serve", "--port=0", "--mlflow-port=0", *options],
-            cwd=workspace,
-            env=environment(**variables),
-            stdout=output,
-            stderr=output,
-        )
-    try:
-        yield Serve(process, log)
-    finally:
-        process.terminate()
-        process.wait(120)
-        print(log.read_text())
 
 
 @contextmanager
@@ -125,10 +72,11 @@ def test_a_schedule_survives_a_kill_trains_idles_and_promotes_on_new_data(
         metrics = {each["key"]: each["value"] for each in tracked["data"]["metrics"]}
         assert (tracked["info"]["status"], metrics["iteration"]) == ("FINISHED", 2)
         assert {"reward", "eval/holdout/accuracy"} <= metrics.keys()
-        link = f"({serve.mlflow}/#/experiments/1/runs/{tracked['info']['run_id']})"
+        page = f"{serve.mlflow}/#/experiments/1/runs/{tracked['info']['run_id']}"
+        link = f"({page}?workflowType=machine_learning)"
         artifacts = post(f"{serve.prefect}/api/artifacts/filter", sort="CREATED_DESC")
         for run in (training, serve.runs("pipeline", "Completed")[0]):
-            assert link in next(a["data"] for a in artifacts if a["flow_run_id"] == run["id"])
+            assert any(link in str(a["data"]) for a in artifacts if a["flow_run_id"] == run["id"])
         assert load_params(workspace / "params.yaml").model.name == "./model"
 
         weights = (workspace / "artifacts" / "policy" / "model.safetensors").read_bytes()

@@ -54,6 +54,14 @@ def evaluate(workspace, policy="trained"):
         evaluate(run, policy)
 
 
+def whole_run(workspace):
+    prepare(workspace)
+    evaluate(workspace, "base")
+    train(workspace)
+    evaluate(workspace)
+    return workspace
+
+
 def advise(workspace, prompts, group_size):
     from rlvr.flows.advise import advise
 

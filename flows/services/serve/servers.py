@@ -12,8 +12,15 @@ from filelock import FileLock, Timeout
 
 from rlvr.flows.services.prefect_server import OWN_SERVER, prefect_client, prefect_server
 from rlvr.flows.services.serve.mlflow_ui import mlflow_ui
-from rlvr.flows.tracking.addresses import record_addresses, serve_record
-from rlvr.flows.tracking.mlflow_runs import tracking_server, without_login
+from rlvr.flows.tracking.addresses import serve_record
+from rlvr.flows.tracking.in_progress import live_record
+from rlvr.flows.tracking.mlflow_runs import (
+    connect,
+    first_line,
+    page_url,
+    tracking_server,
+    without_login,
+)
 from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.load import load_params
@@ -23,7 +30,7 @@ def serve_workspace(
     root: Path, host: str, port: int, mlflow_port: int, cron: str | None, promote: bool
 ) -> None:
     """Until interrupted. A server that the environment names is used, and not started."""
-    load_params(root / "params.yaml")
+    params = load_params(root / "params.yaml")
     state = root / ".rlvr"
     private = "PREFECT_HOME" not in os.environ and not os.environ.get("PREFECT_API_URL")
     os.environ.setdefault("PREFECT_HOME", str(state / "prefect"))  # read when Prefect is imported
@@ -35,11 +42,30 @@ def serve_workspace(
         deployments = Deployments(root, private)
         deployments.apply(schedule, promote)
         say(f"Prefect  {addresses['prefect']}\nMLflow   {addresses['mlflow']}")
-        say(f"The pipeline runs at {cron!r}, in UTC." if cron else "No schedule: see --cron.")
+        _lead_to_mlflow(state, params.data.eval_names())
+        if cron:
+            say(f"The pipeline runs at {cron!r}, in UTC.")
+        if saved := deployments.saved_schedules():
+            say(f"Schedules that are saved in Prefect go on, for: {', '.join(saved)}.")
+        elif not cron:
+            say("No schedule: add one in Prefect's UI, or see --cron.")
         if ports:
             explain_access(host, ports)
         say("Serving until Ctrl-C.")
         deployments.run()
+
+
+def _lead_to_mlflow(state: Path, eval_sets: list[str]) -> None:
+    from rlvr.flows.services.serve.links import mend_links
+    from rlvr.flows.tracking.runs_view import runs_view_page, save_runs_view
+
+    try:
+        client, experiment = connect(state)
+        save_runs_view(client, experiment, eval_sets)
+        say(f"Its training runs: {page_url(state, runs_view_page(experiment))}")
+        mend_links(state)
+    except Exception as error:
+        warn(f"Links to MLflow may not work ({first_line(error)}).")
 
 
 def explain_access(host: str, ports: list[int]) -> None:
@@ -77,7 +103,7 @@ def _servers(
         stack.enter_context(prefect_server(state, public))
         if public:
             addresses |= {"api": os.environ["PREFECT_API_URL"], "log": os.environ[OWN_SERVER]}
-        stack.enter_context(record_addresses(serve_record(state), addresses))
+        stack.enter_context(live_record(serve_record(state), addresses))
         if not named_mlflow:
             stack.enter_context(mlflow_ui(state, host, ports[-1], mlflow))
         stack.enter_context(prefect_client())

@@ -1,0 +1,72 @@
+"""Finding a run to look at, finished or not, without disturbing it."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from rlvr.flows.run.experiment import base_evaluation
+from rlvr.flows.run.record import Record, identity_in, own_record, read_records
+from rlvr.flows.tracking.in_progress import under_way
+from rlvr.stages.artifacts.atomic import read_json
+from rlvr.stages.artifacts.journal import Journal
+from rlvr.stages.artifacts.layout import IterationFiles, PilotFiles
+from rlvr.stages.artifacts.tables import is_current
+from rlvr.stages.errors import UserError
+from rlvr.stages.params.load import load_params
+
+PILOT = "pilot"
+
+
+class Found(NamedTuple):
+    title: str
+    iterations: list[IterationFiles]
+    """Those that have graded samples."""
+    questions: Path | None
+    journal: Journal | None = None
+    base: Path | None = None
+
+
+def find_run(root: Path, key: str | None) -> Found:
+    """By the start of its key. Else the one in training, the workspace's own, or the latest."""
+    state, artifacts = root / ".rlvr", root / "artifacts"
+    folder = root / Path(load_params(root / "params.yaml").train.journal).expanduser()
+    training = {Path(each["journal"]): each for each in under_way(state) if "journal" in each}
+    runs = dict(read_records(folder))
+    with suppress(UserError):  # which is all that a clone has
+        runs[Journal(artifacts)] = read_json(artifacts / "checkpoint" / "run.json")
+    own = _own_key(state) or runs.get(Journal(artifacts), {}).get("key")
+    ranked = sorted(runs, key=lambda each: (each.folder not in training, runs[each]["key"] != own))
+    chosen = next((each for each in ranked if runs[each]["key"].startswith(key or "")), None)
+    if chosen:
+        base = training.get(chosen.folder, {}).get("base")
+        found = _found(chosen, runs[chosen], artifacts)
+        return found._replace(base=Path(base)) if base else found
+    pilot = PilotFiles(artifacts / PILOT)
+    if key in (None, PILOT) and pilot.draws("rewards"):
+        return Found("the pilot", [pilot], artifacts / "problems" / "train.parquet")
+    if not runs or key == PILOT:
+        raise UserError("There are no samples yet. `rlvr run advantage` draws the first.")
+    titles = dict.fromkeys(_title(runs[each]) for each in ranked)
+    raise UserError("\n  ".join([f"There is no run {key!r}. There are:", *titles]))
+
+
+def _found(stored: Journal, record: Record, artifacts: Path) -> Found:
+    files = map(stored.files, range(1, stored.reached() + 2))
+    graded = [each for each in files if each.draws("rewards")]
+    places = (stored.questions, artifacts / "problems" / "train.parquet")
+    inputs = record["experiment"]
+    questions = next((each for each in places if is_current(each, inputs["data.train"])), None)
+    journal = stored if stored.record.exists() else None
+    base = base_evaluation(artifacts, inputs["model"], None)
+    return Found(_title(record), graded, questions, journal, base)
+
+
+def _own_key(state: Path) -> str | None:
+    with suppress(UserError):
+        return str(read_json(own_record(state))["key"])
+    return None
+
+
+def _title(record: Record) -> str:
+    params = identity_in(record).params
+    return f"run {record['key']}: {params.variant}, seed {params.seed}"
