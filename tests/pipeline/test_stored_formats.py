@@ -6,6 +6,8 @@ change one: a new format adds an archive, made by running this file.
 format-1-unfinished is a whole workspace whose `dvc repro` was killed in iteration 4 of 5, after a
 checkpoint at 2. It has dynamic sampling, the kalman anchor, its own verify.timeout, an evaluation
 at every iteration, and a reward that imports a file which format 1 did not stamp.
+
+format-1-tracked is a finished run and a comparison of two trials, with their MLflow store.
 """
 
 import json
