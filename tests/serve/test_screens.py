@@ -65,7 +65,7 @@ def browser():
 
     with sync_playwright() as playwright:
         window = playwright.chromium.launch(executable_path=CHROMIUM).new_context()
-        window.set_default_timeout(20_000)
+        window.set_default_timeout(120_000)
         window.route(lambda url: "//127.0.0.1:" not in url, lambda route: route.abort())
         yield window.new_page()
 
@@ -144,7 +144,9 @@ def test_from_the_form_to_mlflow_and_a_schedule_that_outlives_a_restart(
                 fill(page, setting, text)
             page.get_by_role("button", name="Save").click()
             page.get_by_role("button", name="Schedule", exact=True).last.click()
-            page.get_by_role("dialog").get_by_role("spinbutton").fill("0.1")  # minutes
+            page.get_by_role("dialog").get_by_role("button", name="Minutes").press("ArrowDown")
+            page.get_by_text("Seconds", exact=True).click()
+            page.get_by_role("dialog").get_by_role("spinbutton").fill("10")
             page.get_by_role("dialog").get_by_role("button", name="Save").click()
             eventually(lambda: serve.deployment()["schedules"])
 

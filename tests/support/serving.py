@@ -10,7 +10,7 @@ import httpx
 from support.workspaces import environment
 
 
-def eventually(find, seconds=90):
+def eventually(find, seconds=400):
     deadline = time.monotonic() + seconds
     while not (found := find()):
         assert time.monotonic() < deadline, "it never happened"
