@@ -9,7 +9,6 @@ from rlvr.flows.run.experiment import evaluation_conditions, record_published, s
 from rlvr.flows.run.resources import Run
 from rlvr.flows.services.definition import stage_flow
 from rlvr.flows.tracking.terminal import say, warn
-from rlvr.flows.tracking.tracker import Tracker
 from rlvr.stages.artifacts.atomic import missing, write_text
 from rlvr.stages.errors import UserError
 from rlvr.stages.evaluate.results import Evaluation
@@ -32,16 +31,15 @@ def evaluate(run: Run, policy: Literal["base", "trained"] = "trained") -> None:
         _evaluate_trained(run, sets)
 
 
-def evaluate_if_due(run: Run, iteration: int, tracker: Tracker) -> None:
+def evaluate_if_due(run: Run, iteration: int) -> Evaluation | None:
     """Score the policy after `iteration`, if the settings ask for that and it is not stored."""
     spec, every = run.spec, run.spec.params.evaluate.every
     if not every or iteration % every:
-        return
+        return None
     sets, folder = eval_sets(spec.problems, spec.params), run.journal.evaluation(iteration)
-    evaluation = stored_evaluation(folder, evaluation_conditions(spec, sets)) or _score(
+    return stored_evaluation(folder, evaluation_conditions(spec, sets)) or _score(
         run, run.policy.sampler(iteration), sets, folder, f"iteration {iteration}"
     )
-    tracker.log_evaluation(iteration, evaluation)
 
 
 def _evaluate_trained(run: Run, sets: EvalSets) -> None:

@@ -31,7 +31,7 @@ def train(run: Run, choice: Choice = None) -> None:
     done = resume(run, choice)
     with monitoring(experiment_of(spec), done) as monitor:
         for iteration in range(1, done + 1):
-            evaluate_if_due(run, iteration, monitor.tracker)
+            monitor.evaluated(iteration, evaluate_if_due(run, iteration))
         for iteration in range(done + 1, last + 1):
             files = run.journal.files(iteration)
             for draw in count():
@@ -47,6 +47,6 @@ def train(run: Run, choice: Choice = None) -> None:
             with monitor.timing("update"):
                 update(policy, files, checkpoint=iteration % every == 0 or iteration == last)
             monitor.record(iteration)
-            evaluate_if_due(run, iteration, monitor.tracker)
+            monitor.evaluated(iteration, evaluate_if_due(run, iteration))
         policy.await_checkpoint()
         publish(run.journal, last, spec.artifacts, params.train.publish_checkpoint)

@@ -17,6 +17,7 @@ from rlvr.flows.tracking.tracker import Tracker
 from rlvr.stages.advantage.summary import signal_advice
 from rlvr.stages.artifacts.atomic import read_json
 from rlvr.stages.errors import UserError
+from rlvr.stages.evaluate.results import Evaluation
 
 COLUMNS = {
     "reward": ".3f",
@@ -36,7 +37,7 @@ class Monitor:
         self, experiment: Experiment, done: int, bar: Progress, tracker: Tracker, pages: Pages
     ) -> None:
         self._params, self._journal = experiment.params, experiment.journal
-        self._bar, self.tracker, self._pages = bar, tracker, pages
+        self._bar, self._tracker, self._pages = bar, tracker, pages
         self._last = experiment.iterations
         self._task = bar.add_task("", total=self._last, completed=done, left="")
         self._seconds: dict[str, float] = defaultdict(float)
@@ -63,10 +64,14 @@ class Monitor:
         ]
         say("  ".join([f"{iteration:9}", *cells, f"{seconds:7.1f}", str(left)]))
         self._bar.update(self._task, completed=iteration, left=f"{left} left")
-        self.tracker.log_iterations(iteration, self._seconds | {"seconds/iteration": seconds})
+        self._tracker.log_iterations(iteration, self._seconds | {"seconds/iteration": seconds})
         self._pages.refresh(iteration, str(left))
         self._seconds.clear()
         self._mind_the_signal(iteration, summary)
+
+    def evaluated(self, iteration: int, evaluation: Evaluation | None) -> None:
+        if evaluation:
+            self._tracker.log_evaluation(iteration, evaluation)
 
     def _mind_the_signal(self, iteration: int, summary: dict[str, float]) -> None:
         advice, patience = signal_advice(summary), self._params.train.patience

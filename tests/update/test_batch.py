@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from rlvr.flows.tracking.tracker import Tracker
 from rlvr.stages.advantage.summary import summarise
 from rlvr.stages.artifacts import batch
 from rlvr.stages.artifacts.batch import Batch
@@ -56,11 +57,16 @@ def test_an_iteration_reads_tokens_once_and_not_at_all_if_it_sampled_them(
     monkeypatch.setattr(
         batch, "read_table", lambda path, names: read.extend(names) or real(path, names)
     )
+    pages, show = [], Tracker.log_progress
+    monkeypatch.setattr(Tracker, "log_progress", lambda tracker: pages.append(tracker))
     workspace = new_workspace({"train.iterations": 2})
     prepare(workspace)
     rollout(workspace)
     train(workspace)
     assert [read.count(name) for name in ("prompt_ids", "token_ids", "logprobs", "text")] == [1] * 4
+    read.clear()
+    show(pages[-1])  # the report and the samples, which are paced apart from the iterations
+    assert set(read) == {"text", "length", "finished", "group", "problem_id"}
 
 
 @pytest.mark.parametrize("algorithm", PRESETS)
