@@ -8,6 +8,7 @@ from rlvr.flows.compare.trials import Trial
 from rlvr.flows.run.experiment import record_kept
 from rlvr.flows.tracking.experiment import DVC_EXPERIMENT
 from rlvr.flows.tracking.mlflow_runs import (
+    NOTE,
     TolerantRun,
     compare_page,
     connect,
@@ -27,6 +28,7 @@ from rlvr.stages.printable import markdown_block, mlflow_text
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities import Run
 
 COMPARISON = "rlvr.comparison"
 
@@ -38,34 +40,37 @@ class ParentRun(TolerantRun):
         super().__init__(state, "MLflow is not recording the comparison ({}).")
         self._identity, self._title, self._trials = identity, title, trials
         self.compare_view: str | None = None
-        if not all(trial.folder.exists() for trial in trials):
-            with self._tolerant():
-                self._connect().update_run(self.run_id, status="RUNNING")
+        self._is_done = all(trial.folder.exists() for trial in trials)
+        with self._tolerant():
+            client, run = self._connect()
+            if not self._is_done:
+                self._take(client, run, self._params())
+                client.update_run(self.run_id, status="RUNNING")
 
     def finish(self, comparison: Comparison, folder: Path, status: str) -> None:
         """`folder` has the comparison's page, plot and figures, if any trial is finished."""
         with self._held, self._tolerant():
-            client = self._connect()
-            run = client.get_run(self.run_id)
-            links = [f"[Page]({run_page(self._experiment, self.run_id, 'index.html')})"]
-            if children := self._adopt(client):
-                page = compare_page(self._experiment, children)
-                self.compare_view = page_url(self._state, page)
-                links.append(f"[Compare the runs]({page})")
+            client, run = self._connect()
+            children = self._children()
+            page = compare_page(self._experiment, list(children))
+            self.compare_view = page_url(self._state, page) if children else None
+            if run.info.status == "FINISHED":
+                return
+            self._take(client, run, self._params())
+            for child, trial in children.items():
+                set_tags(client, child, self.tags(trial))
             for name, value in _metrics(comparison.differences).items():
                 if run.data.metrics.get(name) != value:
                     client.log_metric(self.run_id, name, value)
-            if verdicts := list(map(_verdict, comparison.differences)):
-                set_tags(client, self.run_id, {"verdict": " ".join(verdicts)[:5000]})
-            # MLflow draws a Markdown table with no space between its columns.
-            tables = [markdown_block(as_text(each)) for each in result_tables(comparison)]
-            parts = [*map(mlflow_text, verdicts), " · ".join(links), *tables]
-            self._describe(client, "\n\n".join(parts))
+            if verdicts := " ".join(map(_verdict, comparison.differences)):
+                set_tags(client, self.run_id, {"verdict": verdicts[:5000]})
+            if run.data.tags.get(NOTE, "").startswith("Accuracy on "):  # an older release's table
+                client.delete_tag(self.run_id, NOTE)
+            self._describe(client, self._description(comparison, page))
             if folder.exists():
                 with self._tolerant_of_files():
                     client.log_artifacts(self.run_id, str(folder))
-            if run.info.status != status:
-                client.set_terminated(self.run_id, status)
+            client.set_terminated(self.run_id, status)
 
     def tags(self, trial: Trial) -> dict[str, str]:
         """Those that make a trial's run a child."""
@@ -76,29 +81,31 @@ class ParentRun(TolerantRun):
         }
         return tags | ({"mlflow.parentRunId": self.run_id} if self.run_id else {})
 
-    def _adopt(self, client: "MlflowClient") -> list[str]:
-        """The finished trials' runs, including those that an earlier command trained."""
-        children = []
-        for trial in self._trials:
-            tags = self.tags(trial)
-            if trial.folder.exists() and (
-                child := record_kept(self._state.parent, trial.folder, tags).run_id
-            ):
-                set_tags(client, child, tags)
-                children.append(child)
-        return children
+    def _children(self) -> dict[str, Trial]:
+        """The finished trials by their runs' ids, also those of earlier commands."""
+        finished = [trial for trial in self._trials if trial.folder.exists()]
+        ids = (record_kept(self._state.parent, t.folder, self.tags(t)).run_id for t in finished)
+        return {id: trial for id, trial in zip(ids, finished, strict=True) if id}
 
-    def _connect(self) -> "MlflowClient":
+    def _description(self, comparison: Comparison, compare_view: str) -> str:
+        verdicts = [mlflow_text(_verdict(each)) for each in comparison.differences]
+        page = run_page(self._experiment, self.run_id, "index.html")
+        links = f"[Page]({page}) · [Compare the runs]({compare_view})"
+        # MLflow draws a Markdown table with no space between its columns.
+        tables = [markdown_block(as_text(each)) for each in result_tables(comparison)]
+        return "\n\n".join([*verdicts, links, *tables]) if tables else "No run has finished."
+
+    def _connect(self) -> tuple["MlflowClient", "Run"]:
+        """Trials that are trained anew get a new parent, and a finished one stays as it is."""
         client, self._experiment = connect(self._state)
-        params = self._params()
         found = tagged_runs(client, self._experiment, COMPARISON, self._identity)
-        if not found:
+        if not found or (found[0].info.status == "FINISHED" and not self._is_done):
             earlier = tagged_runs(client, self._experiment, COMPARISON)
-            name = run_name(self._title, self._trials[0].variant.params, params, earlier)
+            name = run_name(self._title, self._trials[0].variant.params, self._params(), earlier)
             tags = {COMPARISON: self._identity}
             found = [client.create_run(self._experiment, tags=tags, run_name=name)]
-        self._take(client, found[0], params)
-        return client
+        self.run_id = found[0].info.run_id
+        return client, found[0]
 
     def _params(self) -> dict[str, str]:
         """The settings that all variants share."""

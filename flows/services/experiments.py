@@ -75,7 +75,8 @@ def try_settings(root: Path, plan: Plan, targets: Sequence[str]) -> int:
             say("nothing has changed since it was run")
         elif status := run_experiment(root, plan.name, plan.settings, targets):
             return status
-        if not targets or {"evaluate", "report"} & set(targets):
+        is_evaluated = not targets or {"evaluate", "report"} & set(targets)
+        if is_evaluated and references(root, plan.name):  # --dry leaves none
             with tempfile.TemporaryDirectory() as folder:
                 keep_files(root, plan.name, Path(folder))
                 url = record_kept(root, Path(folder), {DVC_EXPERIMENT: plan.name}).url

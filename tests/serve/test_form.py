@@ -28,6 +28,7 @@ def test_every_setting_of_one_value_has_a_field():
     assert every["properties"].keys() == {
         k for k, v in defaults.items() if not isinstance(v, dict | list)
     }
+    assert {each["type"] for each in every["properties"].values()} == {"string", "integer"}
     assert tuple(common["properties"]) == COMMON
     assert "(true or false)" in every["properties"]["advantage.hadw.enabled"]["description"]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from rlvr.flows.run.experiment import record_kept
+from rlvr.flows.compare.flow import compare
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.tracking.mlflow_runs import NOTE, connect
 from rlvr.stages.evaluate.results import read_evaluation
@@ -192,18 +192,18 @@ def test_a_restart_blames_what_the_user_changed_not_what_an_experiment_did(works
 def released(tmp_path):
     with tarfile.open(RELEASED) as archive:
         archive.extractall(tmp_path, filter="data")
+    (tmp_path / ".dvc").mkdir()
     return tmp_path
 
 
-def test_format_1_runs_open_and_publishing_one_again_leaves_all_as_they_are(released):
+def test_format_1_runs_open_and_publishing_one_again_leaves_all_as_they_are(released, capsys):
     before = runs(released)
     assert [len(run["points"].get("reward", ())) for run in before.values()] == [2, 0, 2, 2]
     prepare(released)
     train(released)
-    for trial in released.glob(".rlvr/trials/*"):
-        name = (trial / "experiment").read_text()
-        (own,) = [run for run in before.values() if run["tags"].get("dvc.experiment") == name]
-        assert record_kept(released, trial, {"dvc.experiment": name}).run_id == own["id"]
+    compare(released, ["grpo", "grpo,update.kl=0.1"], 1, [])
+    (link,) = [line for line in capsys.readouterr().out.splitlines() if "compare-runs" in line]
+    assert [run["id"] in link for run in before.values()] == [False, False, True, True]
     assert runs(released) == before
 
 
