@@ -3,6 +3,7 @@
 import json
 import shutil
 import socket
+import sys
 from contextlib import contextmanager, suppress
 
 import httpx
@@ -17,6 +18,15 @@ from support.workspaces import command, contents
 pytestmark = pytest.mark.slow
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 MARKUP = "<b class=injected>x</b> &lt;b&gt; [a](b) `c`"
+PREFECT = """
+from prefect.cli import app
+from rlvr.flows.services.prefect_process import begin_immediately
+from sqlalchemy import Engine, event
+
+event.listen(Engine, "before_cursor_execute", begin_immediately, retval=True, named=True)
+app()
+"""
+"""Prefect's own command. On SQLite as it comes, it answers a click with 503 now and then."""
 FILES = ("samples.json", "report.html")
 
 
@@ -36,9 +46,10 @@ def servers(tmp_path_factory, _empty_mlflow_store):
         "PREFECT_API_URL": f"{prefect}/api",
         "RLVR_PREFECT_LOG": None,
     }
+    host = "--host=127.0.0.1"
     words = [
-        ["prefect", "server", "start", "--host=127.0.0.1", f"--port={ports[0]}"],
-        ["mlflow", "server", "--host=127.0.0.1", f"--port={ports[1]}", "--workers=1"],
+        [sys.executable, "-c", PREFECT, "server", "start", host, f"--port={ports[0]}"],
+        ["mlflow", "server", host, f"--port={ports[1]}", "--workers=1"],
     ]
     options = {
         "PREFECT_UI_STATIC_DIRECTORY": str(folder / "ui"),
@@ -64,23 +75,29 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        window = playwright.chromium.launch(executable_path=CHROMIUM).new_context()
+        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        chromium = playwright.chromium.launch(executable_path=CHROMIUM, args=[only_loopback])
+        window = chromium.new_context()
         window.set_default_timeout(120_000)
-        window.route(lambda url: "//127.0.0.1:" not in url, lambda route: route.abort())
         yield window.new_page()
 
 
-def fill(page, setting, text):
-    label = page.get_by_text(f"{setting} (Optional)", exact=True)
-    page.locator(".schema-form-property", has=label).last.locator(
-        "input, textarea"
-    ).press_sequentially(text)
+def fill(page, settings):
+    for setting, text in settings.items():
+        label = page.get_by_text(f"{setting} (Optional)", exact=True)
+        field = page.locator(".schema-form-property", has=label).last.locator("input, textarea")
+        field.fill(text)
+        settle(page)
+
+
+def settle(page):
+    """Prefect's forms take a value a moment after it is typed, and show no sign of it."""
+    page.wait_for_timeout(1500)
 
 
 def submit(page, serve, name, settings):
     page.goto(f"{serve.prefect}/deployments/deployment/{serve.deployment()['id']}/run")
-    for setting, text in settings.items():
-        fill(page, setting, text)
+    fill(page, settings)
     page.locator("input").first.fill(name)
     with page.expect_response("**/create_flow_run") as response:
         page.get_by_role("button", name="Submit").click()
@@ -140,15 +157,16 @@ def test_from_the_form_to_mlflow_and_a_schedule_that_outlives_a_restart(
 
             deployment = f"{serve.prefect}/deployments/deployment/{serve.deployment()['id']}"
             page.goto(f"{deployment}/edit")
-            for setting, text in changes.items():
-                fill(page, setting, text)
+            fill(page, changes)
             page.get_by_role("button", name="Save").click()
             page.get_by_role("button", name="Schedule", exact=True).last.click()
+            settle(page)
             page.get_by_role("dialog").get_by_role("button", name="Minutes").press("ArrowDown")
             page.get_by_text("Seconds", exact=True).click()
             page.get_by_role("dialog").get_by_role("spinbutton").fill("10")
+            settle(page)
             page.get_by_role("dialog").get_by_role("button", name="Save").click()
-            eventually(lambda: serve.deployment()["schedules"])
+            eventually(lambda: serve.deployment()["schedules"], seconds=60)
 
         with serving(workspace, **variables) as serve:
             eventually(lambda: "nothing has changed since it was run" in serve.output)
