@@ -214,6 +214,10 @@ def test_a_run_is_cancelled_suspended_and_killed_and_says_so_in_every_part(
         assert "right" in command(workspace, "rlvr", "samples").stdout
         press("CANCELLING", "Cancelling")
         assert {state for _, state in ending("Cancelled")} == {"Cancelled"}
+        # Prefect's runner says Cancelled once more, up to 3 s later, which would undo a Retry.
+        last_word = {"event": {"name": ["prefect.runner.cancelled-flow-run"]}}
+        events = f"{api}/events/filter"
+        eventually(lambda: run in str(post(events, filter=last_word)["events"]), seconds=90)
 
         press("SCHEDULED", "AwaitingRetry")
         await_training(2)
