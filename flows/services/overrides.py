@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from rlvr.stages.params.load import flatten
 
 
@@ -23,7 +25,7 @@ def overrides(
             continue
         if isinstance(old, Mapping | list):
             yield f"~{key}"  # Hydra would merge the new value into it
-        yield f"++{key}={_spelt(value)}"
+        yield f"++{key}={_spelt(to_jsonable_python(value))}"
 
 
 def interpolation_fault(settings: Mapping[str, Any]) -> str | None:

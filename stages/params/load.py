@@ -18,6 +18,8 @@ from rlvr.stages.params.settings import Params
 
 KEY = r"\w[\w.-]*"
 TRUNCATED_SAMPLING = ("top_k", "top_p", "min_p", "repetition_penalty")
+NOT_YAML = (YAMLError, ValueError, TypeError)
+"""The last two are raised for such as the date 2025-13-01, or a list as a key."""
 
 
 def load_params(path: Path) -> Params:
@@ -40,7 +42,7 @@ def read_yaml(path: Path, *, keep_comments: bool = False) -> Any:
         raise UserError(
             f"There is no {path}. Run this in a workspace, or make one: `rlvr init DIR`."
         ) from None
-    except YAMLError as error:
+    except NOT_YAML as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else path
         raise UserError(f"{place}: not valid YAML: {getattr(error, 'problem', error)}") from None
@@ -89,7 +91,7 @@ def read_assignment(text: str) -> tuple[str, Any]:
         raise UserError(f"{text!r} is not a setting. Write key=value, as in rollout.group_size=16.")
     try:
         return key, YAML(typ="safe").load(value)
-    except YAMLError:
+    except NOT_YAML:
         raise UserError(f"{key}: {value} is not a YAML value. Put text in quotes.") from None
 
 
