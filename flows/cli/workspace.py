@@ -42,6 +42,7 @@ def run(settings: tuple[str, ...], arguments: tuple[str, ...]) -> None:
 
         if plan := plan_experiment(root, settings, arguments):
             sys.exit(try_settings(root, plan, arguments))
+        click.echo("params.yaml has these settings already, so this is the workspace's own run")
     sys.exit(reproduce(root, arguments))
 
 

@@ -9,12 +9,12 @@ from rlvr.flows.run import format_1
 from rlvr.flows.run.record import MIXED, other_software
 from rlvr.flows.run.software import Software, in_words
 from rlvr.flows.run.stamps import Stamps, compute_stamps, inputs_in
-from rlvr.flows.services.experiments import keep_files, run_experiment, slug
+from rlvr.flows.services.experiments import Plan, keep_files, run_experiment, slug
 from rlvr.flows.tracking.terminal import say
 from rlvr.stages.artifacts.atomic import read_json, replacing, write_text
 from rlvr.stages.compare.variants import Variant
 from rlvr.stages.errors import UserError
-from rlvr.stages.params.identity import trial_key
+from rlvr.stages.params.identity import Inputs, trial_key
 from rlvr.stages.params.load import load_params, parse_params
 from rlvr.stages.user_code import UserCode
 
@@ -24,6 +24,7 @@ class Trial:
     variant: Variant
     seed: int
     key: str
+    inputs: Inputs
     folder: Path
     """Exists once the trial is finished."""
     software: Software
@@ -60,7 +61,7 @@ def plan_trials(root: Path, variants: Sequence[Variant], seeds: int) -> list[Tri
             key = trial_key(params, inputs_in(stamp))
             former = trial_key(params, format_1.inputs(inputs_in(stamp), params, code))
             folder = finished.get(key) or finished.get(former) or state / "trials" / key
-            trials.append(Trial(variant, seed, key, folder, _software(stamp)))
+            trials.append(Trial(variant, seed, key, inputs_in(stamp), folder, _software(stamp)))
     return trials
 
 
@@ -80,16 +81,13 @@ def outdated(trials: Sequence[Trial], restart: bool) -> list[Trial]:
 
 
 def run_trial(root: Path, trial: Trial) -> None:
-    if run_experiment(root, trial.experiment, trial.settings, ["evaluate"]):
+    if run_experiment(root, Plan(trial.experiment, trial.settings, trial.inputs), ["evaluate"]):
         raise UserError("its DVC experiment failed, as told above")
     with replacing(trial.folder) as folder:
         write_text(folder / "experiment", trial.experiment)
         keep_files(root, trial.experiment, folder)
         if _key_of(folder) != trial.key:
-            raise UserError(
-                "it ran with other data, code or settings than the comparison began with. Either "
-                "they were edited since, or git tracks only some of the files that they name"
-            )
+            raise UserError("its data, code or settings were edited while it ran")
         if changed := other_software(_record(folder), trial.software):
             raise UserError(MIXED.format(changed=in_words(changed)))
 

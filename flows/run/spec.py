@@ -23,6 +23,9 @@ from rlvr.stages.params.section import LIMIT
 from rlvr.stages.policy.source import download, local_folder
 from rlvr.stages.user_code import UserCode
 
+PLANNED_INPUTS = "RLVR_PLANNED_INPUTS"
+"""In a DVC experiment that rlvr starts, the digest of the inputs that it is named after."""
+
 
 class Spec:
     """Read once: editing params.yaml or a reward does not disturb a run that is under way."""
@@ -43,12 +46,17 @@ class Spec:
         else:
             self.params = load_params(self.root / "params.yaml")
             try:
-                self._stamp(UserCode(self.root))
+                self._stamp_as_planned(self.root)
             except UserError:
                 if self.home == self.root:
                     raise
-                self._stamp(UserCode(self.home))  # DVC's temporary copy lacks untracked files
+                self._stamp_as_planned(self.home)  # DVC's temporary copy lacks untracked files
         self.journals = self.home / Path(self.params.train.journal).expanduser()
+
+    def _stamp_as_planned(self, root: Path) -> None:
+        self._stamp(UserCode(root))
+        if os.environ.get(PLANNED_INPUTS, digest(self.inputs)) != digest(self.inputs):
+            raise UserError("The model, data or code has changed since this command began.")
 
     def _stamp(self, code: UserCode, data: str | None = None) -> None:
         self.code = code
