@@ -5,7 +5,7 @@ import pytest
 from rlvr.flows.services.experiments import plan_experiment
 from rlvr.flows.services.serve.form import COMMON, Settings, assignments
 from rlvr.stages.errors import UserError
-from rlvr.stages.params.load import flatten, parse_params
+from rlvr.stages.params.load import flatten, parse_params, read_assignment
 from rlvr.stages.params.settings import Params
 from support.tiny import write_tiny_problems
 from support.workspaces import contents
@@ -49,6 +49,11 @@ def test_fields_lines_and_json_give_one_experiment_and_leave_the_workspace_alone
     assert contents(workspace, "*.*") == before
 
 
+def test_within_a_section_of_json_null_and_text_are_values():
+    given = {"data": {"system_prompt": "", "eval_limit": None}, "model": {"revision": "1234567"}}
+    assert dict(map(read_assignment, assignments(given))) == flatten(given)
+
+
 def test_an_experiment_is_new_only_if_something_changed(workspace):
     assert planned(workspace, {}) is planned(workspace, {"train.iterations": 3}) is None
     first = planned(workspace, {"seed": 1}).name
@@ -67,6 +72,8 @@ def test_an_experiment_is_new_only_if_something_changed(workspace):
         ({"algorithm": "ppo"}, "must be one of grpo"),
         (["seed 3"], "Write key=value"),
         (["seed.x=3"], "seed is a value"),
+        (["data.system_prompt=2025-13-01"], "Put text in quotes"),
+        (["seed={[[1]]: 2}"], "not a YAML value"),
     ],
 )
 def test_a_mistake_is_named_before_anything_starts(workspace, settings, message):

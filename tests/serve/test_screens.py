@@ -168,14 +168,16 @@ def test_from_the_form_to_mlflow_and_a_schedule_that_outlives_a_restart(
             page.get_by_role("dialog").get_by_role("button", name="Save").click()
             eventually(lambda: serve.deployment()["schedules"], seconds=60)
 
-        with serving(workspace, **variables) as serve:
+        with serving(workspace, "--promote", **variables) as serve:
             eventually(lambda: "nothing has changed since it was run" in serve.output)
+            assert "promote is left out" in serve.output
             assert "> rlvr train" not in serve.output
             (workspace / "quick.py").write_text(
                 "def grade(response, row):\n    return '2' in response\n"
             )
             eventually(lambda: "starting afresh" in serve.output)
     table = command(workspace, "rlvr", "experiments").stdout
+    assert contents(workspace, "params.yaml").items() <= before.items()
     assert "learning_rate-0-001" in table and "trained.holdout.accuracy" in table
     assert max(map(len, table.splitlines())) <= 130
 

@@ -13,6 +13,7 @@ from rlvr.flows.services.exclusive import exclusively
 from rlvr.flows.services.experiments import plan_experiment
 from rlvr.flows.services.serve.form import UNCHANGED, Settings, assignments
 from rlvr.flows.services.serve.supervision import rlvr, supervise, unless_named
+from rlvr.flows.tracking.terminal import warn
 from rlvr.stages.artifacts.atomic import read_json
 from rlvr.stages.artifacts.tables import read_header
 
@@ -48,9 +49,11 @@ def pipeline(
     changes, targets = assignments(settings), [] if up_to == "all" else [up_to]
 
     def work(root: Path) -> None:
-        plan_experiment(root, changes, targets)  # a mistake does not wait its turn
+        plan = plan_experiment(root, changes, targets)  # a mistake does not wait its turn
         with exclusively(root):
-            if promote:
+            if promote and plan:
+                warn("promote is left out: it edits params.yaml, and a run with settings does not.")
+            elif promote:
                 rlvr("run", "prepare")
                 if _has_new_data(root):
                     promote_policy(root)

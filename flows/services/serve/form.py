@@ -33,6 +33,8 @@ def _assignments(fields: Mapping[str, Any], prefix: str) -> Iterator[str]:
         key = prefix + name
         if isinstance(value, Mapping) and any(each.startswith(f"{key}.") for each in known_keys()):
             yield from _assignments(value, f"{key}.")
+        elif prefix:  # within a section it is JSON, and no field
+            yield f"{key}={json.dumps(value, ensure_ascii=False)}"
         elif value is not None and str(value).strip():
             yield f"{key}={_spelt(key, value)}"
 
