@@ -36,7 +36,7 @@ def stored_evaluation(folder: Path, conditions: Evaluation | None = None) -> Eva
     return None
 
 
-def base_evaluation(artifacts: Path, model: str, conditions: Evaluation | None) -> Path | None:
+def base_evaluation(artifacts: Path, model: str, conditions: Evaluation) -> Path | None:
     """Only if it is of that model: `train` does not wait for it, and may find an earlier one's."""
     folder = artifacts / "evaluation" / "base"
     base = stored_evaluation(folder, conditions)

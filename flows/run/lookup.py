@@ -4,7 +4,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from rlvr.flows.run.experiment import base_evaluation
 from rlvr.flows.run.record import Record, identity_in, own_record, read_records
 from rlvr.flows.tracking.in_progress import under_way
 from rlvr.stages.artifacts.atomic import read_json
@@ -24,6 +23,7 @@ class Found(NamedTuple):
     questions: Path | None
     journal: Journal | None = None
     base: Path | None = None
+    """The base model's evaluation, which only a run in training tells."""
 
 
 def find_run(root: Path, key: str | None) -> Found:
@@ -46,7 +46,8 @@ def find_run(root: Path, key: str | None) -> Found:
         return Found("the pilot", [pilot], artifacts / "problems" / "train.parquet")
     if not runs or key == PILOT:
         raise UserError("There are no samples yet. `rlvr run advantage` draws the first.")
-    titles = dict.fromkeys(_title(runs[each]) for each in ranked)
+    first = runs[ranked[0]]
+    titles = dict.fromkeys(_title(runs[each]) + _apart(runs[each], first) for each in ranked)
     raise UserError("\n  ".join([f"There is no run {key!r}. There are:", *titles]))
 
 
@@ -57,8 +58,7 @@ def _found(stored: Journal, record: Record, artifacts: Path) -> Found:
     inputs = record["experiment"]
     questions = next((each for each in places if is_current(each, inputs["data.train"])), None)
     journal = stored if stored.record.exists() else None
-    base = base_evaluation(artifacts, inputs["model"], None)
-    return Found(_title(record), graded, questions, journal, base)
+    return Found(_title(record), graded, questions, journal)
 
 
 def _own_key(state: Path) -> str | None:
@@ -70,3 +70,11 @@ def _own_key(state: Path) -> str | None:
 def _title(record: Record) -> str:
     params = identity_in(record).params
     return f"run {record['key']}: {params.variant}, seed {params.seed}"
+
+
+def _apart(record: Record, first: Record) -> str:
+    """What else tells it from the first of a list."""
+    told = ("algorithm", "advantage.hadw.enabled", "seed")
+    ours, theirs = record["experiment"], first["experiment"]
+    differing = [key for key in ours if key not in told and ours[key] != theirs.get(key)]
+    return "".join(f", {key}={ours[key]!r:.30}" for key in differing[:3])

@@ -37,8 +37,8 @@ def show_result(evaluations: Path, mlflow_url: str | None) -> None:
     """On the page of the pipeline run in Prefect, if this command works for one."""
     from rlvr.flows.tracking.summary import result_summary
 
-    if artifact := Artifact("pipeline"):
-        artifact.show(with_link(result_summary(evaluations), mlflow_url), "Held-out accuracy")
+    artifact = Artifact("pipeline")
+    artifact.show(lambda: with_link(result_summary(evaluations), mlflow_url), "Held-out accuracy")
 
 
 def dvc(root: Path, *arguments: str, hide: bytes = b"") -> int:

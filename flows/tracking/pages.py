@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import partial
 
 from rlvr.flows.tracking.experiment import Experiment
 from rlvr.flows.tracking.prefect_artifacts import Artifact, with_link
 from rlvr.flows.tracking.summary import samples_summary, training_summary
 from rlvr.flows.tracking.tracker import Tracker
-from rlvr.stages.errors import UserError
 
 TIME_SHARE = 0.003
 """Of the run's time, the most that each kind of page may take."""
@@ -48,9 +48,8 @@ class Pages:
             raise
         finally:
             self._left = ""
-            with suppress(UserError):  # a damaged file may be what stopped the run
-                self._figures()
-                self._groups()
+            self._figures()
+            self._groups()
 
     def refresh(self, reached: int, left: str) -> None:
         self._reached, self._left = reached, f", {left} left"
@@ -58,13 +57,15 @@ class Pages:
             refresh()
 
     def _figures(self) -> None:
-        if self._summary:
-            reached, last = self._reached, self._experiment.iterations
-            self._progress.show(100 * reached / last, f"Iteration {reached} of {last}{self._left}")
-            summary = training_summary(self._experiment, reached, self._status)
-            self._summary.show(with_link(summary, self._tracker.url), "Figures, and MLflow's link")
+        done, last = self._reached, self._experiment.iterations
+        self._progress.show(100 * done / last, f"Iteration {done} of {last}{self._left}")
+        self._summary.show(self._summary_text, "Figures, and MLflow's link")
+
+    def _summary_text(self) -> str:
+        summary = training_summary(self._experiment, self._reached, self._status)
+        return with_link(summary, self._tracker.url)
 
     def _groups(self) -> None:
-        if self._samples and self._reached:
-            groups = samples_summary(self._experiment, self._reached)
+        if self._reached:
+            groups = partial(samples_summary, self._experiment, self._reached)
             self._samples.show(groups, f"A few groups of iteration {self._reached}")

@@ -1,10 +1,11 @@
 """What a flow run shows on its page in Prefect's UI, under Artifacts."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from urllib.parse import quote
 from uuid import UUID
 
+from rlvr.flows.tracking.mlflow_runs import first_line
 from rlvr.flows.tracking.terminal import warn
 
 LEADING_RUNS = "RLVR_FLOW_RUNS"
@@ -27,17 +28,16 @@ class Artifact:
         self._ids |= dict.fromkeys(runs[-1:])
         self._has_failed = False
 
-    def __bool__(self) -> bool:
-        """Outside a flow there is nowhere to show it."""
-        return bool(self._ids)
-
-    def show(self, data: str | float, description: str | None = None) -> None:
+    def show(self, data: str | float | Callable[[], str], description: str) -> None:
+        """A function is called only inside a flow, and may fail too."""
         try:
+            if self._ids and callable(data):
+                data = data()
             for run in self._ids:
                 self._send(run, {"data": data, "description": description})
         except Exception as error:
             if not self._has_failed:
-                warn(f"Prefect did not take the artifact {self._key} ({type(error).__name__}).")
+                warn(f"Prefect's artifact {self._key} is not up to date ({first_line(error)}).")
             self._has_failed = True
 
     def _send(self, run: UUID, content: Mapping[str, object]) -> None:

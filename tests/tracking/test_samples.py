@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import uuid
 
 import pytest
 from click.testing import CliRunner
@@ -11,6 +12,7 @@ from rlvr.flows.cli import rlvr
 from rlvr.flows.run.experiment import experiment_of
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.tracking.pages import TIME_SHARE, Paced
+from rlvr.flows.tracking.prefect_artifacts import LEADING_RUNS, Artifact
 from rlvr.flows.tracking.summary import samples_summary
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.model import ModelParams
@@ -102,6 +104,8 @@ def test_a_run_keeps_its_prompts_when_the_workspace_has_gone_on_to_other_data(wo
     train_here(workspace)
     assert rows("--all", "--run", key[:6]) == before
     assert {row["iteration"] for row in rows()} == {1}
+    with pytest.raises(UserError, match=rf"run {key}: grpo\+hadw, seed 0, data.train='"):
+        run("samples", "--run", "zz")
     shutil.rmtree(workspace / ".rlvr")  # as in a clone
     assert len(rows("--all")) == 32
 
@@ -126,7 +130,7 @@ def test_an_unfinished_run_has_a_report_with_its_evaluations_so_far(workspace):
     before = contents(workspace / "artifacts")
     assert "report: .rlvr/report.html" in run("report").stdout
     page = (workspace / ".rlvr/report.html").read_text()
-    assert "unfinished" in page and "So far 2 iterations" in page and "after iteration 2" in page
+    assert "interim" in page and "So far 2 iterations" in page and "after iteration 2" in page
     assert "&lt;script&gt;a" in page and "<script" not in page
     assert contents(workspace / "artifacts") == before
 
@@ -137,6 +141,35 @@ def test_another_models_base_evaluation_is_not_taken_for_this_runs(workspace):
     run("report", "--unfinished")
     assert "base model" not in (workspace / ".rlvr/report.html").read_text()
     assert experiment_of(Spec(workspace)).base is None
+
+
+@pytest.mark.parametrize("has_evaluations", [True, False])
+def test_an_earlier_runs_report_has_the_base_evaluation_only_if_it_is_that_runs(
+    workspace, has_evaluations
+):
+    journal = Spec(workspace).journal
+    if not has_evaluations:
+        shutil.rmtree(journal.evaluation(2))
+
+    def has_base():
+        run("report", "--run", journal.key)
+        return "base model" in (workspace / ".rlvr/report.html").read_text()
+
+    assert has_base()
+    configure(workspace, {"update.kl": 0.1})
+    assert has_base() == has_evaluations
+    configure(workspace, {"rollout.max_tokens": 3})
+    evaluate(workspace, "base")
+    assert not has_base()
+
+
+def test_a_page_that_cannot_be_made_does_not_stop_training(workspace, monkeypatch, capsys):
+    monkeypatch.setenv(LEADING_RUNS, str(uuid.uuid4()))
+    monkeypatch.setattr(Artifact, "_send", lambda *_: None)
+    Spec(workspace).journal.questions.write_bytes(b"")
+    train(workspace)
+    assert Spec(workspace).journal.reached() == 5
+    assert capsys.readouterr().out.count("Prefect's artifact samples is not up to date") == 1
 
 
 @pytest.mark.parametrize(
