@@ -93,7 +93,7 @@ class ParentRun(TolerantRun):
         links = f"[Page]({page}) · [Compare the runs]({compare_view})"
         # MLflow draws a Markdown table with no space between its columns.
         tables = [markdown_block(as_text(each)) for each in result_tables(comparison)]
-        return "\n\n".join([*verdicts, links, *tables]) if tables else "No run has finished."
+        return "\n\n".join([links, *verdicts, *tables]) if tables else "No run has finished."
 
     def _connect(self) -> tuple["MlflowClient", "Run"]:
         """Trials that are trained anew get a new parent, and a finished one stays as it is."""

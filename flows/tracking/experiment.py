@@ -1,10 +1,13 @@
 """An experiment, which is one MLflow run: a journal, how far it trains, and how it is scored."""
 
-import json
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from pydantic import TypeAdapter
+
+from rlvr.flows.tracking.terminal import warn
 from rlvr.stages.artifacts.fingerprint import digest
 from rlvr.stages.artifacts.journal import Journal
 from rlvr.stages.audit.result import Audit
@@ -18,7 +21,11 @@ DVC_EXPERIMENT = "dvc.experiment"
 
 def launchers_tags() -> dict[str, str]:
     name = os.environ.get("DVC_EXP_NAME")
-    given: dict[str, str] = json.loads(os.environ.get(RUN_TAGS) or "{}")
+    try:
+        given = TypeAdapter(dict[str, Any]).validate_json(os.environ.get(RUN_TAGS) or "{}")
+    except ValueError:
+        warn(f'{RUN_TAGS} is left out, since it is not a JSON object such as {{"team": "a"}}.')
+        given = {}
     return ({DVC_EXPERIMENT: name} if name else {}) | given
 
 

@@ -103,15 +103,18 @@ def policy_folder(experiment: Experiment) -> Path:
 
 def description(experiment: Experiment, run: StoredRun | None, page: Callable[[str], str]) -> str:
     """`page` gives an artifact's address in MLflow. Without `run`, there is no result yet."""
-    lines = [_result_line(run, name) for name in run.trained.sets] if run else []
     files = (f"[{name}]({page(name)})" for name in (REPORT, SAMPLES, "params.yaml"))
-    lines.append(" · ".join(files))
+    lines = [" · ".join(files)]  # first, since MLflow veils all but the top of a description
+    lines += [_result_line(run, name) for name in run.trained.sets] if run else []
     lines.append(mlflow_text(f"{experiment.params.title}, {experiment.iterations} iterations."))
     if run:
         in_dvc = experiment.tags.get(DVC_EXPERIMENT)
         again = f"`dvc exp apply {in_dvc}`" if in_dvc else "`rlvr run` with this params.yaml"
         policy = mlflow_text(str(policy_folder(experiment)))
-        lines.append(f"Policy: {policy}. {again} puts it in artifacts/policy.")
+        lines.append(
+            f"Policy: {policy}, until the journal is trained further or cleaned. {again} puts it "
+            "in artifacts/policy."
+        )
     return "\n\n".join(lines)
 
 

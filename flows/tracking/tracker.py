@@ -20,6 +20,7 @@ from rlvr.flows.tracking.mlflow_runs import (
 )
 from rlvr.flows.tracking.run_choice import (
     EVALUATED,
+    SCORING,
     has_result,
     is_trained,
     reached,
@@ -104,7 +105,7 @@ class Tracker(TolerantRun):
             if (run and self._is_ours(run)) or ours.journal.reached() < ours.iterations:
                 return
             runs = list(filter(self._is_ours, runs))
-            run = run_to_train(runs, ours)
+            run = self._choose(client, runs)
             run = self._open(client, None if run and has_result(run, ours) else run)
             stored = ours.stored(ours.iterations, trained)
             self._catch_up(client, ours.iterations, {})
@@ -123,7 +124,7 @@ class Tracker(TolerantRun):
         if self._client is None and not resting:
             client, self._experiment = connect(self._state)
             runs = tagged_runs(client, self._experiment, JOURNAL, self._token())
-            run = run_to_train(runs, self._ours)
+            run = self._choose(client, runs)
             if run and is_trained(run, self._ours):
                 self.run_id, self._is_trained = run.info.run_id, True
             else:
@@ -132,6 +133,20 @@ class Tracker(TolerantRun):
                 client.update_run(self.run_id, status="RUNNING")
             self._client = client
         return None if self._is_trained else self._client
+
+    def _choose(self, client: "MlflowClient", runs: list["Run"]) -> "Run | None":
+        fit = [r for r in runs if is_trained(r, self._ours) or self._may_go_on(client, r)]
+        return run_to_train(fit, self._ours)
+
+    def _may_go_on(self, client: "MlflowClient", run: "Run") -> bool:
+        """A run of format 1 shows how it was scored only by its figures for the base model."""
+        if SCORING in run.data.tags or not any(n.startswith("eval/") for n in run.data.metrics):
+            return True
+        history = partial(client.get_metric_history, run.info.run_id)
+        names = (name for name in run.data.metrics if name.startswith("eval/"))
+        theirs = {name: p.value for name in names for p in history(name) if p.step == 0}
+        base = self._ours.base
+        return bool(base and theirs == run_facts.evaluation_metrics(read_evaluation(base)))
 
     def _is_ours(self, run: "Run") -> bool:
         return self._ours.journal.record.exists() and run.data.tags.get(JOURNAL) == self._token()

@@ -68,7 +68,9 @@ def test_a_run_leads_with_held_out_accuracy_and_holds_its_report_samples_and_ori
     names = [HELD_OUT, f"{HELD_OUT} low", f"{HELD_OUT} high"]
     assert list(run["points"])[:3] == names and min(run["points"]) == HELD_OUT
     assert [run["points"][name][-1] for name in names] == [(2, x) for x in accuracy(finished)]
-    assert run["tags"][NOTE].startswith(f"**Accuracy on holdout: {accuracy(finished).value:.3f} (")
+    links, result, *_ = run["tags"][NOTE].split("\n\n")
+    assert links.startswith("[report.html](#/")
+    assert result.startswith(f"**Accuracy on holdout: {accuracy(finished).value:.3f} (")
     assert run["files"].keys() == {
         *("report.html", "samples.json", "curves.csv"),
         *("params.yaml", "run.json", "code/quick.py"),
@@ -214,7 +216,25 @@ def test_a_format_1_run_is_added_to_by_its_own_continuation_alone(released):
     assert len(after.pop("iterations=3 · grpo seed 0")["points"]["reward"]) == 3
     assert after == before
     configure(released, {"advantage.hadw.enabled": True})
-    old, new = before.pop("grpo+hadw seed 0"), runs(train_here(released))["grpo+hadw seed 0"]
+    old, new = before.pop("grpo+hadw seed 0"), runs(whole_run(released))["grpo+hadw seed 0"]
     assert (new["id"], new["points"]["reward"][:2]) == (old["id"], old["points"]["reward"])
     assert len(new["points"]["reward"]) == 3 and "params.yaml" in new["files"]
+    assert [step for step, _ in new["points"]["eval/holdout/accuracy"]] == [0, 2, 3]
     assert all(runs(released)[name] == run for name, run in before.items())
+
+
+def test_a_format_1_run_is_not_continued_by_one_that_is_evaluated_otherwise(released):
+    before = runs(released)
+    configure(released, {"train.iterations": 3, "evaluate.samples": 8})
+    after = runs(whole_run(released))
+    (new,) = (after.pop(name) for name in after.keys() - before.keys())
+    assert [step for step, _ in new["points"][HELD_OUT]] == [0, 3]
+    assert after == before
+
+
+def test_a_launchers_tags_that_are_no_json_do_not_stop_training(workspace, monkeypatch, capsys):
+    monkeypatch.setenv("MLFLOW_RUN_CONTEXT", "team=a")
+    configure(workspace, {"train.iterations": 3})
+    (run,) = runs(train_here(workspace)).values()
+    assert len(run["points"]["reward"]) == 3
+    assert "warning: MLFLOW_RUN_CONTEXT is left out" in capsys.readouterr().out
