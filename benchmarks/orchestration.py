@@ -11,11 +11,11 @@ from pathlib import Path
 from statistics import fmean
 
 from harness import logged, scratch_folder
-from repro import ROOT, exported
+from repro import ROOT, exported, new_workspace
 
 from support.serving import eventually, post, serving
 from support.tiny import save_tiny_model
-from support.workspaces import OWN_SERVER, TINY, tiny_workspace
+from support.workspaces import TINY, configure
 
 SLEEPING = """import time
 
@@ -25,11 +25,15 @@ def centred(rewards, scores, lengths):
 """
 
 
-def measure(source: Path, workspace: Path, pause: float) -> float:
+def measure(source: Path, workspace: Path, model: Path, pause: float, iterations: int) -> float:
     """The mean, without the first iteration, which warms the model up."""
-    (workspace / ".rlvr").mkdir()
+    variables = new_workspace(source, workspace, model)
+    settings = {"train.iterations": iterations, "update.learning_rate": 1e-5}
+    settings |= {"advantage.function": "slow.py:centred", "train.checkpoint_every": 5}
+    configure(workspace, settings)
+    (workspace / ".rlvr").mkdir(exist_ok=True)
     (workspace / "slow.py").write_text(SLEEPING.format(seconds=pause / TINY["rollout.prompts"]))
-    with serving(workspace, PYTHONPATH=str(source / "src"), **OWN_SERVER) as serve:
+    with serving(workspace, **variables) as serve:
         start = f"{serve.prefect}/api/deployments/{serve.deployment()['id']}/create_flow_run"
         post(start, parameters={"up_to": "train"})
         eventually(lambda: "dvc push" in serve.output, seconds=3600)
@@ -43,16 +47,16 @@ def main() -> None:
     parser.add_argument("--iterations", type=int, default=20)
     parser.add_argument("--turns", type=int, default=2)
     given = parser.parse_args()
-    settings = {"train.iterations": given.iterations, "update.learning_rate": 1e-5}
-    settings |= {"advantage.function": "slow.py:centred", "train.checkpoint_every": 5}
     with scratch_folder() as folder:
         model = save_tiny_model(folder / "model")
         sources = {"now": ROOT, given.against: exported(given.against, folder / "old")}
         seconds: dict[str, list[float]] = {name: [] for name in sources}
         for turn in range(given.turns):
             for number, (name, source) in enumerate(sources.items()):
-                workspace = tiny_workspace(folder / f"study-{turn}-{number}", model, settings)
-                seconds[name].append(measure(source, workspace, given.pause))
+                workspace = folder / f"study-{turn}-{number}"
+                seconds[name].append(
+                    measure(source, workspace, model, given.pause, given.iterations)
+                )
     for name, each in seconds.items():
         print(f"{name}: {fmean(each):.3f} s an iteration ({', '.join(f'{s:.3f}' for s in each)})")
     print(f"ratio: {fmean(seconds['now']) / fmean(seconds[given.against]):.2f}")

@@ -27,14 +27,20 @@ def exported(revision: str, folder: Path) -> Path:
     return folder
 
 
-def repro_seconds(source: Path, workspace: Path, model: Path) -> float:
-    """In a new workspace, so Prefect's and MLflow's databases are made too."""
+def new_workspace(source: Path, workspace: Path, model: Path) -> dict[str, str | None]:
+    """A tiny one, as that source makes it. Returns the variables that run that source."""
     variables = OWN_SERVER | {"PYTHONPATH": str(source / "src")}
     where = command(model, sys.executable, "-c", "import rlvr; print(rlvr.__file__)", **variables)
     assert where.stdout.startswith(str(source)), where.stdout
     command(model, "rlvr", "init", workspace, **variables)
     write_tiny_problems(workspace / "problems.jsonl")
     configure(workspace, TINY | {"model.name": str(model)})
+    return variables
+
+
+def repro_seconds(source: Path, workspace: Path, model: Path) -> float:
+    """In a new workspace, so Prefect's and MLflow's databases are made too."""
+    variables = new_workspace(source, workspace, model)
     start = time.perf_counter()
     command(workspace, "dvc", "repro", **variables)
     return time.perf_counter() - start
