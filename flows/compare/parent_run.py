@@ -41,9 +41,9 @@ class ParentRun(TolerantRun):
         self._identity, self._title, self._trials = identity, title, trials
         self.compare_view: str | None = None
         self._is_done = all(trial.folder.exists() for trial in trials)
-        with self._tolerant():
-            client, run = self._connect()
-            if not self._is_done:
+        if not self._is_done:
+            with self._tolerant():
+                client, run = self._connect()
                 self._take(client, run, self._params())
                 client.update_run(self.run_id, status="RUNNING")
 

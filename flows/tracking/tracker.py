@@ -140,10 +140,10 @@ class Tracker(TolerantRun):
 
     def _may_go_on(self, client: "MlflowClient", run: "Run") -> bool:
         """A run of format 1 shows how it was scored only by its figures for the base model."""
-        if SCORING in run.data.tags or not any(n.startswith("eval/") for n in run.data.metrics):
+        names = [name for name in run.data.metrics if name.startswith("eval/")]
+        if SCORING in run.data.tags or not names:
             return True
         history = partial(client.get_metric_history, run.info.run_id)
-        names = (name for name in run.data.metrics if name.startswith("eval/"))
         theirs = {name: p.value for name in names for p in history(name) if p.step == 0}
         base = self._ours.base
         return bool(base and theirs == run_facts.evaluation_metrics(read_evaluation(base)))
