@@ -24,7 +24,9 @@ def test_it_reads_untracked_data_is_listed_after_a_commit_and_outlasts_dvc_gc(
     (workspace / "part-2.jsonl").write_text("".join(rows[12:]))
     configure(workspace, {"data.train": "part-*.jsonl"})
     commit("part-1.jsonl", "params.yaml", "model", "quick.py")
-    assert "train: 20 problems" in command(workspace, *RUN).stdout
+    first, second = (command(workspace, *RUN, "train").stdout for _ in range(2))
+    assert "train: 20 problems" in first and "grad_norm" in first and "grad_norm" not in second
+    assert "trained, holdout" in command(workspace, *RUN).stdout
     assert "nothing has changed" in command(workspace, *RUN).stdout
 
     commit("part-2.jsonl")
