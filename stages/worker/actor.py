@@ -7,6 +7,7 @@ from typing import Any
 
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.settings import Params
+from rlvr.stages.worker.network import node_variables
 
 PATIENCE = timedelta(minutes=30)
 """For a peer that is slow. The driver notices a dead one at once."""
@@ -23,7 +24,7 @@ class Actor:
         import ray
 
         self._host = ray.util.get_node_ip_address()
-        os.environ.update(defaults | {"VLLM_HOST_IP": self._host} | dict(os.environ))
+        os.environ.update(node_variables(self._host) | defaults | dict(os.environ))
         if threads:
             os.environ["OMP_NUM_THREADS"] = str(threads)
         return f"pid {os.getpid()} on {self._host}"

@@ -14,9 +14,9 @@ from rlvr.stages.policy.tokenizer import load_tokenizer
 from rlvr.stages.rollout.engine import Completion, Request
 from rlvr.stages.update.batch import TrainingBatch
 from rlvr.stages.worker.actor import Actor
+from rlvr.stages.worker.network import ONE_HOST, forwarded_variables
 from rlvr.stages.worker.ray_session import ray_session
 
-ONE_HOST = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
 GRACE_SECONDS = 5
 """A worker's death shows first as a broken connection in the others. Ray's notice follows."""
 
@@ -109,6 +109,7 @@ class Cluster:
         actor = ray.remote(num_cpus=1, num_gpus=int(on_gpu))(Actor)
         self._actors = [actor.remote(rank, size) for rank in range(size)]
         defaults, threads = ({}, None) if params.cluster.address else (ONE_HOST, _threads(size))
+        defaults = defaults | forwarded_variables()
         self._places = self._results([a.configure.remote(defaults, threads) for a in self._actors])
 
     def _stop_actors(self) -> None:

@@ -14,7 +14,7 @@ from rlvr.flows.services.lifetime import is_alive
 from rlvr.stages.artifacts.checkpoints import OPTIMISER, POLICY
 from rlvr.stages.errors import UserError
 from rlvr.stages.rollout.engine import Request
-from rlvr.stages.worker.cluster import ONE_HOST
+from rlvr.stages.worker.network import ONE_HOST
 from rlvr.stages.worker.ray_session import ON_LOOPBACK, ray_session
 from rlvr.stages.worker.start import start_worker
 from support.batches import learn, sample_of, token_lists
