@@ -102,8 +102,9 @@ compute:                      # changing these reruns nothing, and an unfinished
   micro_batch_tokens: null    # tokens in one forward pass; null: 768 on a CPU, 8192 on a GPU
   sampling_tokens: null       # tokens in the torch engine's cache; null: 32768, or more on a large GPU
   gradient_checkpointing: false
-  torch_compile: false        # compile the update, where it runs in bf16 on a GPU; docs/scale.md
+  torch_compile: true         # fuse the update's kernels, where it runs in bf16 on a GPU; docs/scale.md
   vllm_memory: 0.4            # the share of the GPU that vLLM takes while it samples
+  vllm_tensor_parallel: null  # workers that share one vLLM engine; null: as few as its weights need
   offload: false              # keep the trainer's state in host memory while vLLM samples
 
 cluster:                      # docs/scale.md; changing these reruns nothing either

@@ -20,7 +20,7 @@ from torch import Tensor
 from rlvr.stages.params.model import LoraParams
 from rlvr.stages.params.settings import Params
 from rlvr.stages.policy.compiling import try_compiling
-from rlvr.stages.policy.loading import choose_device
+from rlvr.stages.policy.devices import MICRO_BATCH_TOKENS, SAMPLING_TOKENS, choose_device
 from rlvr.stages.policy.lora import adapter_weights, add_adapters
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.rollout.engine import Request
@@ -28,8 +28,6 @@ from rlvr.stages.rollout.torch_engine import TorchEngine
 from rlvr.stages.update.batch import Sample
 from rlvr.stages.update.gradient import Minibatch
 from rlvr.stages.update.trainer import MAX_MISMATCH, Trainer
-from rlvr.stages.worker.local import MICRO_BATCH_TOKENS
-from rlvr.stages.worker.memory import SAMPLING_TOKENS
 
 FP32_TOLERANCE = 1e-4
 BF16_FACTOR = 2

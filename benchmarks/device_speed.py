@@ -19,13 +19,12 @@ from torch.profiler import ProfilerActivity, profile
 
 from rlvr.stages.params.settings import Params
 from rlvr.stages.policy.compiling import try_compiling
-from rlvr.stages.policy.loading import choose_device, choose_dtype
+from rlvr.stages.policy.devices import MICRO_BATCH_TOKENS, choose_device, choose_dtype
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.rollout.engine import Request
 from rlvr.stages.rollout.torch_engine import TorchEngine
 from rlvr.stages.update.batch import Sample
 from rlvr.stages.update.trainer import Trainer
-from rlvr.stages.worker.local import MICRO_BATCH_TOKENS
 
 PROMPT_TOKENS, SAMPLED_TOKENS = 150, 32
 KERNELS = {  # by the first pattern in a kernel's name

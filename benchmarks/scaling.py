@@ -23,11 +23,11 @@ def measure(prompts: int, length: int) -> dict[str, float]:
     from transformers import LlamaConfig, LlamaForCausalLM
 
     from rlvr.stages.params.settings import Params
+    from rlvr.stages.policy.devices import SAMPLING_TOKENS
     from rlvr.stages.policy.model import Policy
     from rlvr.stages.rollout.engine import Request
     from rlvr.stages.rollout.torch_engine import TorchEngine
     from rlvr.stages.update.trainer import Trainer
-    from rlvr.stages.worker.memory import SAMPLING_TOKENS
     from support.batches import sample_of
 
     torch.manual_seed(0)

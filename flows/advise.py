@@ -42,8 +42,8 @@ def advise(spec: Spec, verifier: Verifier, prompts: int, group_size: int) -> Non
 def _measure(spec: Spec, verifier: Verifier, prompts: int, group_size: int) -> stage.Advice:
     from rlvr.stages.advise.sketch import ScoreSketcher
     from rlvr.stages.policy.lora import add_adapters
+    from rlvr.stages.worker.faults import out_of_memory
     from rlvr.stages.worker.local import Worker
-    from rlvr.stages.worker.memory import out_of_memory
 
     params, sampling = spec.params, spec.params.rollout
     problems = stage.draw_problems(spec.train_problems, prompts, params.seed)

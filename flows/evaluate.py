@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from rlvr.flows.run.experiment import evaluation_conditions, record_published, stored_evaluation
+from rlvr.flows.run.resident import start_published
 from rlvr.flows.run.resources import Run
 from rlvr.flows.services.definition import stage_flow
 from rlvr.flows.tracking.terminal import say, warn
@@ -15,7 +16,6 @@ from rlvr.stages.evaluate.results import Evaluation
 from rlvr.stages.evaluate.stage import EvalSets, eval_sets, evaluate_policy
 from rlvr.stages.evaluate.wording import no_verdict_warning, result_line
 from rlvr.stages.rollout.engine import Sampler
-from rlvr.stages.worker.start import start_worker
 
 
 @stage_flow
@@ -53,7 +53,7 @@ def _evaluate_trained(run: Run, sets: EvalSets) -> None:
             "The base model has not been evaluated with these settings and sets. "
             "Run `rlvr evaluate --policy base`, or `dvc repro`."
         )
-    with closing(start_worker(spec.params, policy, shared=spec.journals)) as worker:
+    with closing(start_published(spec)) as worker:
         trained = _score(run, worker, sets, folder / "trained", "trained")
     metrics = {
         which: {name: result.headline() for name, result in evaluation.sets.items()}

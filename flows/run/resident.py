@@ -1,19 +1,24 @@
 """The policy that stays in memory through a run, and its checkpoints."""
 
+import gc
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.artifacts.batch import Batch
-from rlvr.stages.artifacts.checkpoints import begin_checkpoint
+from rlvr.stages.artifacts.checkpoints import POLICY, begin_checkpoint
 from rlvr.stages.artifacts.layout import IterationFiles
 from rlvr.stages.artifacts.samples import read_advantages
 from rlvr.stages.artifacts.tables import Header, read_header
-from rlvr.stages.errors import MismatchError, UserError
+from rlvr.stages.errors import CompileError, MismatchError, UserError
+from rlvr.stages.params.model import LoraParams
+from rlvr.stages.params.settings import Params
+from rlvr.stages.policy.nvidia import driver_version
 from rlvr.stages.rollout.engine import Sampler
 from rlvr.stages.update.batch import TrainingBatch
 from rlvr.stages.update.learner import Learner
-from rlvr.stages.worker.start import AnyWorker, start_worker
+from rlvr.stages.worker.start import AnyWorker, start_sampler, start_worker
 
 
 class ResidentPolicy:
@@ -22,10 +27,12 @@ class ResidentPolicy:
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         self._worker: AnyWorker | None = None
+        self._samples, self._compiles = False, spec.params.compute.torch_compile
         self._background = ThreadPoolExecutor(1)
         self._sealing: Future[None] | None = None
 
     def sampler(self, version: int) -> Sampler:
+        self._samples = True
         worker = self._bring_to(version)
         worker.use_version(version)
         return worker
@@ -33,14 +40,19 @@ class ResidentPolicy:
     def learner(self, version: int) -> Learner:
         return self._bring_to(version)
 
-    def load(self, version: int) -> None:
+    def load(self, version: int, to_sample: bool = False) -> None:
         """Start from that version's checkpoint, which is known to be whole."""
         self._drop_worker()
+        self._samples |= to_sample
         spec = self.spec
         checkpoint = spec.journal.checkpoint(version) if version else None
-        self._worker = start_worker(
-            spec.params, spec.base_model, checkpoint, version, training=True, shared=spec.journals
-        )
+
+        def start(params: Params) -> AnyWorker:
+            model, shared = spec.base_model, spec.journals
+            return start_worker(params, model, checkpoint, version, training=True, shared=shared)
+
+        params = spec.params.changed("compute", torch_compile=self._compiles)
+        self._worker = start_sampler(params, start, warn) if self._samples else start(params)
 
     def learn(self, files: IterationFiles, rollouts: Batch) -> dict[str, float]:
         """Apply an iteration's stored samples to the policy that drew them; return the metrics."""
@@ -58,13 +70,12 @@ class ResidentPolicy:
             weigh = any(header["engine"] == "vllm" for header in headers.values())
         rows = zip(range(len(rollouts)), read_advantages(files.table("advantages"))[0], strict=True)
         advantages = {row: each.advantage for row, each in rows if not each.masked}
-        learner = self.learner(version)
         try:
-            metrics = learner.update(TrainingBatch(rollouts, advantages, weigh))
+            metrics = self._update(version, TrainingBatch(rollouts, advantages, weigh))
         except MismatchError as error:
             stored = ", ".join(map(str, headers))
             raise UserError(f"{error} To sample this iteration again, delete {stored}.") from error
-        warn(learner.take_update_advice())
+        warn(self.learner(version + 1).take_update_advice())
         return metrics
 
     def checkpoint(self, version: int) -> None:
@@ -92,6 +103,17 @@ class ResidentPolicy:
         finally:
             self._drop_worker()
 
+    def _update(self, version: int, batch: TrainingBatch) -> dict[str, float]:
+        try:
+            return self.learner(version).update(batch)
+        except CompileError as error:
+            warn(str(error))
+        # Some of the iteration's steps may have been taken, so that version is made again.
+        self._compiles = False
+        self._drop_worker()
+        gc.collect()
+        return self.learner(version).update(batch)
+
     def _bring_to(self, version: int) -> AnyWorker:
         """By a checkpoint and replay, if need be."""
         if not self._worker or self._worker.version != version:
@@ -111,6 +133,20 @@ class ResidentPolicy:
         worker, self._worker = self._worker, None
         if worker:
             worker.close()
+
+
+def start_published(spec: Spec) -> AnyWorker:
+    """A sampler of artifacts/policy. In bf16, merged weights would lose most of a young adapter."""
+    params, base, checkpoint = spec.params, spec.artifacts / POLICY, None
+    precision, may_be_gpu = params.model.precision, params.compute.device != "cpu"
+    on_gpu = may_be_gpu and (params.cluster.address or driver_version())
+    rounds = precision == "bf16" or (precision == "auto" and on_gpu)
+    if params.model.lora.rank and rounds and spec.published_key():
+        base, checkpoint = spec.base_model, spec.artifacts  # whose policy/ is a checkpoint's
+    else:
+        params = params.changed("model", lora=LoraParams())
+    start = partial(start_worker, base=base, checkpoint=checkpoint, shared=spec.journals)
+    return start_sampler(params, start, warn)
 
 
 def _is_ours_in_format_1(header: Header, spec: Spec, version: int) -> bool:

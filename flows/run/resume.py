@@ -48,7 +48,7 @@ def resume(run: Run, choice: Choice = None) -> int:
         say(f"resuming at {done + 1}; iterations up to {complete} replay from stored samples")
     else:
         say(f"resuming at {done + 1}")
-    run.policy.load(done)
+    run.policy.load(done, to_sample=True)
     check_prompts_fit(spec, run.policy.sampler(done).context_length)
     learner = run.policy.learner(done)
     _check_disk(spec, learner.checkpoint_bytes())

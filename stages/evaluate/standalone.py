@@ -4,6 +4,7 @@ import re
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,6 +24,7 @@ from rlvr.stages.prepare.stage import prepare_eval_set
 from rlvr.stages.rollout.engine import choose_engine
 from rlvr.stages.user_code import UserCode
 from rlvr.stages.verify.verifier import Verifier
+from rlvr.stages.worker.start import start_sampler, start_worker
 
 MAX_TOKENS = 4096
 PROMPT_TOKENS = 32768
@@ -45,7 +47,8 @@ Warn = Callable[[str | None], None]
 def standalone_params(settings_file: Path, options: dict[str, dict[str, Any]]) -> Params:
     """`options` are settings by section, in which None means that none was given."""
     borrowed = load_params(settings_file) if settings_file.exists() else Params()
-    content = borrowed.model_dump(include=BORROWED, exclude_unset=True)
+    of_a_cluster = {"compute": {"vllm_tensor_parallel"}}
+    content = borrowed.model_dump(include=BORROWED, exclude=of_a_cluster, exclude_unset=True)
     content.setdefault("data", {})["max_prompt_tokens"] = PROMPT_TOKENS
     for section, values in options.items():
         given = {key: value for key, value in values.items() if value is not None}
@@ -97,9 +100,8 @@ def _score(
             )
             say("\n".join(lines))
         sets = eval_sets(scratch, params)
-        from rlvr.stages.worker.local import Worker
-
-        with closing(Worker(_fitted(params, sets), folder)) as worker:
+        start = partial(start_worker, base=folder)
+        with closing(start_sampler(_fitted(params, sets), start, warn)) as worker:
             warn(worker.engine_advice())
             params = _fitted(params, sets, worker.context_length)
             rewards = code.digest(params.verify.functions())

@@ -16,8 +16,9 @@ class ComputeParams(Section):
     micro_batch_tokens: Annotated[PositiveInt | None, MACHINE] = None
     sampling_tokens: Annotated[PositiveInt | None, MACHINE] = None
     gradient_checkpointing: Annotated[bool, MACHINE] = False
-    torch_compile: Annotated[bool, MACHINE] = False
+    torch_compile: Annotated[bool, MACHINE] = True
     vllm_memory: Annotated[float, Field(gt=0, le=1), MACHINE] = 0.4
+    vllm_tensor_parallel: Annotated[PositiveInt | None, MACHINE] = None
     offload: Annotated[bool, MACHINE] = False
 
 

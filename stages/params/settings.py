@@ -157,6 +157,9 @@ class Params(Section):
     def longest_response(self) -> int:
         return max(self.rollout.max_tokens, self.evaluate.longest_response(self.rollout.max_tokens))
 
+    def changed(self, section: str, **values: object) -> Self:
+        return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
+
     @field_validator("algorithm")
     @classmethod
     def _is_preset(cls, name: str) -> str:
@@ -173,6 +176,11 @@ class Params(Section):
             )
         if self.verify.length_buffer > self.rollout.max_tokens:
             raise ValueError("verify.length_buffer cannot exceed rollout.max_tokens")
+        if self.cluster.workers % (split := self.compute.vllm_tensor_parallel or 1):
+            raise ValueError(
+                f"compute.vllm_tensor_parallel is {split}, so cluster.workers must be a multiple "
+                f"of that, and not {self.cluster.workers}"
+            )
         for name in self.evaluate.sets:
             if name not in (self.data.eval_names() or [HOLDOUT]):
                 raise ValueError(f"evaluate.sets.{name} is not an eval set: name one of data.eval")

@@ -6,14 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rlvr.stages.errors import cause_of
 from rlvr.stages.policy.logprobs import pack_responses, response_logprobs
-from rlvr.stages.policy.model import Policy
+from rlvr.stages.policy.model import Policy, full_tensor
 from rlvr.stages.policy.packing import Indices
 
 TOLERANCE = 0.25
 """Relative to the plain result. bf16's rounding gives a few hundredths."""
 PROMPT_TOKENS, RESPONSE_TOKENS = 8, 160
 """With a short prompt and long responses, a wrong mask changes much of what a node sees."""
+OWN_ATTENTION = "the model needs its own attention"
 
 
 class _Response(NamedTuple):
@@ -21,17 +23,23 @@ class _Response(NamedTuple):
     token_ids: Indices
 
 
+def suits_compiling(policy: Policy) -> bool:
+    """FlexAttention has no backward pass on a CPU."""
+    return policy.device.type == "cuda" and policy.dtype == torch.bfloat16
+
+
 def try_compiling(policy: Policy) -> str | None:
-    """Returns None, or why the policy stays uncompiled. Adapters come before, and shards after."""
+    """Returns None, or why the policy stays uncompiled. Adapters come before."""
     if not (policy.layers() and policy.can_pack(PROMPT_TOKENS + RESPONSE_TOKENS)):
-        return "the model needs its own attention"
+        return OWN_ATTENTION
     plain = _trial(policy)
     policy.compile_layers()
     try:
         error = max(map(_relative_error, _trial(policy), plain))
     except Exception as failure:  # torch's compiler, Triton and the C compiler each raise their own
         policy.compiled = False
-        return f"{type(failure).__name__}: " + str(failure).strip().partition("\n")[0]
+        policy.model.zero_grad()
+        return cause_of(failure)
     policy.compiled = error <= TOLERANCE
     return None if policy.compiled else f"its result differs by {error:.0%} from the plain one"
 
@@ -43,9 +51,12 @@ def _trial(policy: Policy) -> tuple[Tensor, Tensor]:
     responses = [_Response(prompt[:PROMPT_TOKENS], answer) for answer in answers]
     (pack,) = pack_responses(policy, responses, 4 * RESPONSE_TOKENS)
     logprobs = response_logprobs(policy, pack, responses, 1.0)
+    logprobs.sum().backward()
     weights = [weight for weight in policy.layers()[0].parameters() if weight.requires_grad]
-    gradients = torch.autograd.grad(logprobs.sum(), weights, materialize_grads=True)
-    return logprobs.detach()[np.argsort(pack.members)], torch.cat([g.flatten() for g in gradients])
+    found = (torch.zeros_like(each) if each.grad is None else each.grad for each in weights)
+    gradient = torch.cat([full_tensor(each).flatten() for each in found])
+    policy.model.zero_grad()
+    return logprobs.detach()[np.argsort(pack.members)], gradient
 
 
 def _relative_error(found: Tensor, expected: Tensor) -> float:

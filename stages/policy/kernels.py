@@ -90,10 +90,14 @@ def _own_forward(layer: torch.nn.Module, *inputs: Any, **named: Any) -> Any:
 
 
 def target_logprobs(
-    head: Callable[[Tensor], Tensor], states: Tensor, targets: Tensor, temperature: float
+    head: Callable[[Tensor, Tensor | None], Tensor],
+    matrix: Tensor | None,
+    temperature: float,
+    states: Tensor,
+    targets: Tensor,
 ) -> Tensor:
     """One target a row. Once compiled, this holds the logits only in the head's own precision."""
-    logits = head(states) / temperature
+    logits = head(states, matrix) / temperature
     # The gradient of `gather` is a scatter into zeros, which would not fuse with the rest.
     is_target = torch.arange(logits.shape[1], device=logits.device) == targets[:, None]
     return torch.where(is_target, logits, 0).sum(1) - logits.logsumexp(1)

@@ -35,45 +35,45 @@ def response_logprobs(
     members = [responses[index] for index in pack.members]
     paths = zip(members, pack.paths, strict=True)
     predictors = np.concatenate([path[len(member.prompt_ids) - 1 :] for member, path in paths])
-    targets = policy.tensor(np.concatenate([member.token_ids for member in members]))
-    nodes = policy.tensor(predictors)
-    if policy.compiled:
-        # On a GPU, indexing sums the gradients of repeats in a fixed order; index_select does not.
-        flat = _pick_compiled(policy, policy.hidden(pack)[nodes], targets, temperature)
-    else:
-        nodes, rows = nodes.unique(return_inverse=True)
-        flat = _pick(policy, policy.hidden(pack).index_select(0, nodes), rows, targets, temperature)
+    targets = np.concatenate([member.token_ids for member in members])
+    pick = _pick_compiled if policy.compiled else _pick
+    flat = policy.run(lambda: pick(policy, policy.hidden(pack), predictors, targets, temperature))
     lengths = [len(member.token_ids) for member in members]
     return pad_sequence(list(flat.split(lengths)), batch_first=True)
 
 
-def _pick_compiled(policy: Policy, hidden: Tensor, targets: Tensor, temperature: float) -> Tensor:
-    """log p(targets[i] | hidden[i]), in even chunks."""
-    count = -(-len(hidden) // policy.head_chunk)
-    *earlier, last = zip(hidden.tensor_split(count), targets.tensor_split(count), strict=True)
-    pick = partial(compiled(target_logprobs), policy.logits, temperature=temperature)
+def _pick_compiled(
+    policy: Policy, hidden: Tensor, nodes: Indices, targets: Indices, temperature: float
+) -> Tensor:
+    """log p(targets[i] | hidden[nodes[i]]), in even chunks."""
+    count = -(-len(nodes) // policy.head_chunk)
+    # On a GPU, indexing sums the gradients of repeats in a fixed order; index_select does not.
+    states, ids = hidden[policy.tensor(nodes)], policy.tensor(targets)
+    *earlier, last = zip(states.tensor_split(count), ids.tensor_split(count), strict=True)
+    pick = partial(compiled(target_logprobs), policy.logits, policy.head_matrix(), temperature)
     again = partial(checkpoint, pick, use_reentrant=False) if torch.is_grad_enabled() else pick
     return torch.cat([*(again(*chunk) for chunk in earlier), pick(*last)])
 
 
 def _pick(
-    policy: Policy, hidden: Tensor, rows: Tensor, targets: Tensor, temperature: float
+    policy: Policy, hidden: Tensor, nodes: Indices, targets: Indices, temperature: float
 ) -> Tensor:
-    """log p(targets[i] | hidden[rows[i]]), with the output head run in chunks."""
+    """The same, with the head run once for a node that several responses share."""
+    matrix, (distinct, rows) = policy.head_matrix(), np.unique(nodes, return_inverse=True)
 
     def pick(states: Tensor, rows: Tensor, targets: Tensor) -> Tensor:
-        logits = policy.logits(states)
+        logits = policy.logits(states, matrix)
         logprobs = (logits if temperature == 1 else logits / temperature).log_softmax(-1)
         # Indexing by [rows, targets] would sum repeats in the order its threads finish.
         return logprobs.flatten().index_select(0, rows * logprobs.shape[1] + targets)
 
-    chunks = hidden.split(policy.head_chunk)
+    chunks = hidden.index_select(0, policy.tensor(distinct)).split(policy.head_chunk)
     picked = torch.zeros(len(rows), device=hidden.device)
     for index, states in enumerate(chunks):
-        (places,) = torch.where(rows // policy.head_chunk == index)
-        inputs = (states, rows[places] % policy.head_chunk, targets[places])
+        (places,) = np.where(rows // policy.head_chunk == index)
+        inputs = (states, *map(policy.tensor, (rows[places] % policy.head_chunk, targets[places])))
         # The backward pass starts with the last chunk, and computes the others again.
         keep = index == len(chunks) - 1 or not torch.is_grad_enabled()
         values = pick(*inputs) if keep else checkpoint(pick, *inputs, use_reentrant=False)
-        picked = picked.index_copy(0, places, values)
+        picked = picked.index_copy(0, policy.tensor(places), values)
     return picked

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -14,8 +14,10 @@ from transformers.pytorch_utils import Conv1D
 
 from rlvr.stages.artifacts.fingerprint import derive_seed
 from rlvr.stages.errors import UserError
-from rlvr.stages.params.model import LoraParams
 from rlvr.stages.policy.model import Policy, full_tensor
+
+if TYPE_CHECKING:
+    from rlvr.stages.params.model import LoraParams
 
 ADAPTER = "adapter"
 """The adapter's folder, inside that of the merged policy."""
@@ -33,27 +35,38 @@ def linear_layers(model: Any) -> dict[str, Any]:
     }
 
 
-def add_adapters(policy: Policy, lora: LoraParams, seed: int) -> None:
+def unadapted_experts(model: Any) -> int:
+    """How many weights lie in stacks of experts' matrices, which are no linear layers."""
+    modules = (each for each in model.modules() if hasattr(each, "num_experts"))
+    return sum(w.numel() for each in modules for w in each.parameters(False) if w.ndim == 3)
+
+
+def add_adapters(policy: Policy, lora: "LoraParams", seed: int) -> None:
     """Freeze the model and add adapters, which change no output until they are trained."""
+    layers = linear_layers(policy.model)
+    inject_adapters(policy.model, lora, seed)
+    for layer in layers.values():
+        # Most models are published in bf16. Where that is also the arithmetic, fp32 adds nothing.
+        narrow = layer.weight.data.to(policy.dtype)
+        if torch.equal(narrow.float(), layer.weight):
+            layer.weight.data = narrow
+
+
+def inject_adapters(model: Any, lora: "LoraParams", seed: int) -> None:
     from peft import LoraConfig, inject_adapter_in_model
 
-    layers = linear_layers(policy.model)
+    targets = list(linear_layers(model))
     config = LoraConfig(
-        task_type="CAUSAL_LM", r=lora.rank, lora_alpha=lora.alpha, target_modules=list(layers)
+        task_type="CAUSAL_LM", r=lora.rank, lora_alpha=lora.alpha, target_modules=targets
     )
     with torch.random.fork_rng(devices=[]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft sets it right by itself
         # peft draws on the CPU whatever the device, so every worker starts alike.
         torch.default_generator.manual_seed(derive_seed(seed, "lora"))
         try:
-            inject_adapter_in_model(config, policy.model, NAME).eval()
+            inject_adapter_in_model(config, model, NAME).eval()
         except ValueError as error:
             raise UserError(f"model.lora does not suit this model: {error} Set rank: 0.") from error
-    for layer in layers.values():
-        # Most models are published in bf16. Where that is also the arithmetic, fp32 adds nothing.
-        narrow = layer.weight.data.to(policy.dtype)
-        if torch.equal(narrow.float(), layer.weight):
-            layer.weight.data = narrow
 
 
 def adapted_layers(model: Any) -> dict[str, Any]:
@@ -76,17 +89,22 @@ def adapters_off(policy: Policy) -> Iterator[Policy]:
             layer.enable_adapters(True)
 
 
-def merged_weights(model: Any) -> Iterator[tuple[str, Tensor]]:
-    """The weights of a plain model that computes the same, one at a time and tied ones once."""
-    layers, seen = adapted_layers(model), set()
+def base_weights(model: Any) -> Iterator[tuple[str, Tensor]]:
+    """Without the adapters, under a plain model's names, and tied ones once. None is gathered."""
+    seen = set()
     for name, weight in model.state_dict(keep_vars=True).items():
-        if ".lora_" in name or id(weight) in seen:
-            continue
-        seen.add(id(weight))
+        if ".lora_" not in name and id(weight) not in seen:
+            seen.add(id(weight))
+            yield name.replace(".base_layer.", "."), weight.detach()
+
+
+def merged_weights(model: Any) -> Iterator[tuple[str, Tensor]]:
+    """The whole weights of a plain fp32 model that computes the same, one at a time."""
+    layers = {f"{name}.weight": layer for name, layer in adapted_layers(model).items()}
+    for name, weight in base_weights(model):
         merged = full_tensor(weight)
-        if name.endswith(".base_layer.weight"):
-            merged = merged + _change(layers[name.removesuffix(".base_layer.weight")])
-        yield name.replace(".base_layer.", "."), merged
+        merged = merged.float() if merged.is_floating_point() else merged
+        yield name, merged + _change(layers[name]) if name in layers else merged
 
 
 def adapter_weights(model: Any) -> dict[str, Tensor]:

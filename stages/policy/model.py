@@ -1,6 +1,8 @@
 """A causal language model, seen as a function from packs to hidden states to logits."""
 
+import copy
 import math
+import operator
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
@@ -9,30 +11,34 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import Linear
+from torch.nn.functional import linear
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 from transformers.modeling_layers import GradientCheckpointingLayer
 
-from rlvr.stages.errors import UserError
+from rlvr.stages.errors import UserError, cause_of, is_out_of_memory
 from rlvr.stages.policy import attention, kernels
+from rlvr.stages.policy.architecture import context_length
+from rlvr.stages.policy.devices import capacity
 from rlvr.stages.policy.packing import Pack, Tokens, fill, pack
 
-HEAD_CHUNK_LOGITS = {"cpu": 2**25, "cuda": 2**28}
-"""How many logits exist at once, however many tokens there are."""
 ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
+Run = Callable[[Callable[[], Any]], Any]
 
 
 class Policy:
     """Weights stay fp32; `dtype` is what the arithmetic runs in. Dropout is always off."""
 
-    def __init__(self, model: Any, dtype: torch.dtype = torch.float32) -> None:
-        self.model = model.eval()
-        self.dtype = dtype
+    def __init__(
+        self, model: Any, dtype: torch.dtype = torch.float32, run: Run = operator.call
+    ) -> None:
+        """A model that is spread over workers computes only inside its `run`."""
+        self.dtype, self.run = dtype, run
         self.device: torch.device = model.device
-        self.config = model.config.get_text_config()
-        self.head = model.get_output_embeddings()
-        logits = HEAD_CHUNK_LOGITS[self.device.type]
-        self.head_chunk: int = max(1, logits // self.head.weight.shape[0])
+        self._adopt(model)
+        self.head_chunk = head_chunk(len(self.head.weight), self.device.type, capacity(self.device))
+        self.context_length = context_length(self.config)
         self.compiled = False
         # transformers' fused attention drops a soft cap without a word.
         capped = getattr(self.config, "attn_logit_softcapping", None)
@@ -41,15 +47,23 @@ class Policy:
         if self.device.type == "cuda":
             # cuDNN's attention makes a plan for each new shape, and here few shapes come twice.
             torch.backends.cuda.enable_cudnn_sdp(False)
-        self._packable_length = self._probe()
-        body_weights = sum(p.numel() for p in model.parameters()) - self.head.weight.numel()
+        self._packable_length = self._judge()
+        count = sum(p.numel() for name, p in model.named_parameters() if ".lora_" not in name)
+        body_weights = count - self.head.weight.numel()
         self._pair_cost: float = (
             2 * self.config.num_hidden_layers * self.head.weight.shape[1] / body_weights
         )
 
-    @property
-    def context_length(self) -> int | None:
-        return getattr(self.config, "max_position_embeddings", None)
+    def on(self, model: Any) -> "Policy":
+        """The same policy on a copy of its model that is not spread over workers."""
+        twin = copy.copy(self)
+        twin.run, twin.compiled, twin._recomputes = operator.call, False, False
+        twin._adopt(model)
+        return twin
+
+    def _adopt(self, model: Any) -> None:
+        self.model, self.config = model.eval(), model.config.get_text_config()
+        self.head = model.get_output_embeddings()
 
     def can_pack(self, longest: int) -> bool:
         """Whether plain causal attention is right for sequences of up to `longest` tokens."""
@@ -62,7 +76,7 @@ class Policy:
         return pack(sequences, budget, 0.0 if free_mask else self._pair_cost)
 
     def layers(self) -> list[torch.nn.Module]:
-        return [m for m in self.model.modules() if isinstance(m, GradientCheckpointingLayer)]
+        return layers_of(self.model.get_decoder())
 
     def compile_layers(self) -> None:
         """Use the compiled kernels for packs from now on. This comes before `recompute_layers`."""
@@ -124,9 +138,17 @@ class Policy:
         with self.autocast():
             return module(**inputs)
 
-    def logits(self, hidden: Tensor) -> Tensor:
+    def head_matrix(self) -> Tensor | None:
+        """Cast once for all chunks of a micro-batch. On a GPU, a cast costs as much as a chunk."""
+        once = self.compiled or self.device.type == "cuda"
+        return self.head.weight.to(self.dtype) if once and isinstance(self.head, Linear) else None
+
+    def logits(self, hidden: Tensor, matrix: Tensor | None = None) -> Tensor:
         with self.autocast():
-            logits: Tensor = self.head(hidden).float()
+            product = (
+                self.head(hidden) if matrix is None else linear(hidden, matrix, self.head.bias)
+            )
+        logits: Tensor = product.float()
         scale = getattr(self.config, "logit_scale", None) or 1.0
         scale /= getattr(self.config, "logits_scaling", None) or 1.0
         if scale != 1.0:
@@ -139,11 +161,22 @@ class Policy:
         return torch.tensor(indices, dtype=torch.long, device=self.device)
 
     @torch.no_grad()
+    def _judge(self) -> float:
+        try:
+            return float(self.run(self._probe))
+        except Exception as error:  # whatever an unknown architecture raises
+            if is_out_of_memory(error):
+                raise
+            name = type(self.model).__name__
+            raise UserError(f"model.name: {name} is not supported: {cause_of(error)}") from error
+
     def _probe(self) -> float:
         """The longest sequence that may be packed, by the configuration and by trial."""
         sequences = [[1, 2, 3, 4], [1, 2, 5, 6]]
         expected = self.own_forward(self.model, input_ids=self.tensor(sequences)).logits.float()
         tolerance = (1e-3 if self.dtype == torch.float32 else 0.1) * expected.abs().max()
+        if (expected[0, :2] - expected[1, :2]).abs().max() > tolerance:
+            raise UserError("it is not causal: a token's logits depend on later tokens.")
 
         def agrees(trial: Pack) -> bool:
             logits = self.logits(self.hidden(trial))[self.tensor(np.stack(trial.paths))]
@@ -158,14 +191,23 @@ class Policy:
                 pass
         if not agrees(*fill("padded", sequences, [0, 1], 8)):
             raise UserError(
-                f"model.name: {type(self.model).__name__} is not supported: its logits are not "
-                "its output layer applied to its last hidden state, or are not finite."
+                "its logits are not its output layer applied to its last hidden state, or are not "
+                "finite."
             )
         return 0
 
     def _window(self) -> float:
         sizes = (getattr(self.config, n, None) for n in ("sliding_window", "attention_chunk_size"))
         return min((size for size in sizes if size), default=math.inf)
+
+
+def head_chunk(vocabulary: int, device: str, memory: int) -> int:
+    """How many rows of logits exist at once. On a GPU, they take a sixteenth of its memory."""
+    return max(1, (memory // 256 if device == "cuda" else 2**25) // vocabulary)
+
+
+def layers_of(model: Any) -> list[torch.nn.Module]:
+    return [each for each in model.modules() if isinstance(each, GradientCheckpointingLayer)]
 
 
 def full_tensor(tensor: Tensor) -> Tensor:

@@ -1,15 +1,17 @@
 """What a sampling engine does, and which one a run uses."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 
-from rlvr.stages.artifacts.batch import Ids, Logprobs
 from rlvr.stages.errors import UserError
+from rlvr.stages.policy.nvidia import driver_version
+
+if TYPE_CHECKING:
+    from rlvr.stages.artifacts.batch import Ids, Logprobs
 
 
 @dataclass(frozen=True)
@@ -22,8 +24,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Completion:
-    token_ids: Ids
-    logprobs: Logprobs
+    token_ids: "Ids"
+    logprobs: "Logprobs"
     finished: bool
 
     @classmethod
@@ -74,10 +76,26 @@ def vllm_version() -> str | None:
 
 
 def choose_engine(setting: str, device: str) -> Literal["torch", "vllm"]:
-    """Decided without importing torch or vLLM, so that `stamp` stays quick."""
-    version = vllm_version()
-    if setting == "vllm" and not version:
+    """Foreseen without importing torch or vLLM, so that `stamp` stays quick."""
+    if setting == "vllm" and not vllm_version():
         raise UserError("rollout.engine is vllm, but vLLM is not installed: add the [vllm] extra.")
-    has_gpu = device != "cpu" and shutil.which("nvidia-smi") is not None
-    has_device = version is not None and (has_gpu or "cpu" in version)
-    return "vllm" if setting == "vllm" or (setting == "auto" and has_device) else "torch"
+    if setting == "auto" and vllm_version():
+        on_gpu = device == "cuda" or (device == "auto" and driver_version())
+        return "vllm" if vllm_suits("cuda" if on_gpu else "cpu") else "torch"
+    return "vllm" if setting == "vllm" else "torch"
+
+
+def engine_for(setting: str, device: str) -> Literal["torch", "vllm"]:
+    """For a trainer that is on `device`."""
+    if (engine := choose_engine(setting, device)) == "vllm" and not vllm_suits(device):
+        raise UserError(
+            f"rollout.engine is vllm, but {vllm_version()} is not built for the trainer's device, "
+            f"which is {device}. Install vLLM's build for it, or set rollout.engine: auto."
+        )
+    return engine
+
+
+def vllm_suits(device: str) -> bool:
+    """It runs in the trainer's process, and so on the same device."""
+    version = vllm_version()
+    return version is not None and ("cpu" in version) == (device == "cpu")

@@ -77,8 +77,8 @@ def check_context(longest_prompt: int, max_tokens: int, context: int | None) -> 
     if context and longest_prompt + max_tokens > context:
         raise UserError(
             f"A prompt of {longest_prompt} tokens and a response of {max_tokens} exceed the "
-            f"model's context of {context}. For a new run, lower max_tokens or "
-            "data.max_prompt_tokens."
+            f"model's context of {context} (with long RoPE, it ends at the switch). For a new "
+            "run, lower max_tokens or data.max_prompt_tokens."
         )
 
 

@@ -31,7 +31,7 @@ class Minibatch:
         mismatch_weights: bool = False,
         group: ProcessGroup = ONE_PROCESS,
     ) -> None:
-        self._policy, self._temperature, self._group = policy, params.rollout.temperature, group
+        self._policy, self._temperature = policy, params.rollout.temperature
         self.objective = Objective(
             method=params.method,
             max_tokens=params.rollout.max_tokens,
@@ -87,18 +87,13 @@ class Minibatch:
     def _keep_pace(self, policy: Policy) -> None:
         """Every pass needs every worker, so one with fewer micro-batches runs empty ones."""
         for _ in range(self.passes - len(self.packs)):
-            logprobs = self._forward(policy, pack_responses(policy, FILLER, 1)[0], FILLER)
+            logprobs = response_logprobs(policy, pack_responses(policy, FILLER, 1)[0], FILLER, 1.0)
             if logprobs.requires_grad:
                 (0 * logprobs.sum()).backward()
 
     def _logprobs(self, policy: Policy, pack: Pack) -> Tensor:
         self.sums["computed"] += pack.computed
-        return self._forward(policy, pack, self.samples)
-
-    def _forward(self, policy: Policy, pack: Pack, samples: Sequence[Sample]) -> Tensor:
-        return self._group.forward(
-            policy, lambda: response_logprobs(policy, pack, samples, self._temperature)
-        )
+        return response_logprobs(policy, pack, self.samples, self._temperature)
 
     def _record_old(self, index: int, logprobs: Tensor) -> None:
         pack, self._old[index] = self.packs[index], logprobs

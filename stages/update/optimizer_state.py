@@ -49,7 +49,7 @@ def load_optimizer_state(
                 state = files[0].get_tensor(key).to(weight.device, copy=True)
             else:
                 state = torch.empty_like(weight)
-                first = group.rank * -(-len(weight) // group.size)  # as torch.chunk divides rows
+                first = group.rows_of(len(weight)).start
                 _read_rows([file.get_slice(key) for file in files], first, local_shard(state))
             optimizer.state[weight][part] = state
 

@@ -1,10 +1,6 @@
 """Who takes part in an update. `sharded.py` has the process group of several workers."""
 
-from collections.abc import Callable, Sequence
-
-from torch import Tensor
-
-from rlvr.stages.policy.model import Policy
+from collections.abc import Sequence
 
 
 class ProcessGroup:
@@ -16,9 +12,10 @@ class ProcessGroup:
         """Every worker's figures, by rank."""
         return [figures]
 
-    def forward(self, policy: Policy, compute: Callable[[], Tensor]) -> Tensor:
-        """Run one micro-batch's forward pass through `policy`."""
-        return compute()
+    def rows_of(self, count: int) -> slice:
+        """This worker's run of so many rows, as torch.chunk divides them."""
+        each = -(-count // self.size)
+        return slice(self.rank * each, (self.rank + 1) * each)
 
 
 ONE_PROCESS = ProcessGroup()

@@ -41,11 +41,16 @@ class Cluster:
             self._start_actors(params)
             folders = (base.resolve(), checkpoint and checkpoint.resolve())
             starts = [
-                a.start.remote(meeting, params, *folders, version, training) for a in self._actors
+                actor.start.remote(rank, meeting, params, *folders, version, training)
+                for rank, actor in enumerate(self._actors)
             ]
             self._tokenizer = load_tokenizer(base)
-            self.engine_name, self.context_length = self._results(starts)[0]
+            self.engine_name, self._split, self.context_length = self._results(starts)[0]
             self._resources = resources.pop_all()
+
+    def start_engine(self) -> str | None:
+        warning: str | None = self._all("start_engine")
+        return warning
 
     def use_version(self, version: int) -> None:
         self._all("use_version", version)
@@ -53,14 +58,18 @@ class Cluster:
     def sample(
         self, requests: Sequence[Request], max_tokens: int, temperature: float
     ) -> list[Completion]:
-        """Each worker takes a run of requests, so a prompt's samples mostly stay together."""
-        size = len(self._actors)
-        bounds = pairwise(len(requests) * rank // size for rank in range(size + 1))
+        """Each engine takes a run of requests, so a prompt's samples mostly stay together.
+
+        The workers of one engine get the same run and give the same answer.
+        """
+        engines = len(self._actors) // self._split
+        bounds = pairwise(len(requests) * engine // engines for engine in range(engines + 1))
+        runs = [requests[start:stop] for start, stop in bounds]
         calls = [
-            actor.call.remote("sample", requests[start:stop], max_tokens, temperature)
-            for actor, (start, stop) in zip(self._actors, bounds, strict=True)
+            actor.call.remote("sample", runs[rank // self._split], max_tokens, temperature)
+            for rank, actor in enumerate(self._actors)
         ]
-        return [completion for share in self._results(calls) for completion in share]
+        return [each for run in self._results(calls)[:: self._split] for each in run]
 
     def decode(self, completion: Completion) -> str:
         return completion.text(self._tokenizer)
@@ -107,10 +116,13 @@ class Cluster:
                     f"{offered.get(kind, 0):g}. Lower cluster.workers, or add nodes."
                 )
         actor = ray.remote(num_cpus=1, num_gpus=int(on_gpu))(Actor)
-        self._actors = [actor.remote(rank, size) for rank in range(size)]
+        self._actors = [actor.remote() for _ in range(size)]
         defaults, threads = ({}, None) if params.cluster.address else (ONE_HOST, _threads(size))
         defaults = defaults | forwarded_variables()
-        self._places = self._results([a.configure.remote(defaults, threads) for a in self._actors])
+        places = self._results([each.configure.remote(defaults, threads) for each in self._actors])
+        order = sorted(range(size), key=places.__getitem__)  # an engine's workers share a node
+        self._actors = [self._actors[index] for index in order]
+        self._places = [f"pid {pid} on {host}" for host, pid in sorted(places)]
 
     def _stop_actors(self) -> None:
         import ray

@@ -1,38 +1,32 @@
 """The worker that lives in this process."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
 
 from rlvr.stages.artifacts.checkpoints import OPTIMISER, POLICY
 from rlvr.stages.params.settings import Params
-from rlvr.stages.policy.compiling import try_compiling
-from rlvr.stages.policy.loading import (
-    choose_device,
-    choose_dtype,
-    load_policy,
-    save_policy,
-    stop_tokens,
-)
+from rlvr.stages.policy.architecture import read_config, reading_model
+from rlvr.stages.policy.compiling import suits_compiling, try_compiling
+from rlvr.stages.policy.devices import MICRO_BATCH_TOKENS, capacity, choose_device, choose_dtype
+from rlvr.stages.policy.loading import load_policy, stop_tokens
 from rlvr.stages.policy.lora import ADAPTER, add_adapters, load_adapter
 from rlvr.stages.policy.model import Policy
+from rlvr.stages.policy.saving import save_policy
 from rlvr.stages.policy.tokenizer import load_tokenizer
-from rlvr.stages.rollout.engine import Completion, Engine, Request, choose_engine
+from rlvr.stages.rollout.engine import Completion, Engine, Request, engine_for
 from rlvr.stages.rollout.stage import check_context
+from rlvr.stages.rollout.trial import check_trial, draw_trial
 from rlvr.stages.update.batch import TrainingBatch
 from rlvr.stages.update.process_group import ONE_PROCESS, ProcessGroup
 from rlvr.stages.update.trainer import Trainer
-from rlvr.stages.worker.memory import (
-    capacity,
-    footprint_of,
-    out_of_memory,
-    refuse_if_too_large,
-    sampling_tokens,
-)
+from rlvr.stages.worker import advice, memory
+from rlvr.stages.worker.faults import blaming_compiler, blaming_engine, out_of_memory
 
-MICRO_BATCH_TOKENS = {"cpu": 768, "cuda": 8192}
+TRIAL_PROMPT = "1 + 1 = 2, and 2 + 1 ="
 
 
 class Worker:
@@ -55,13 +49,20 @@ class Worker:
         self._params, self._base, self._checkpoint, self._group = params, base, checkpoint, group
         device = choose_device(params.compute.device)
         dtype = choose_dtype(params.model.precision, device)
-        self.engine_name: str = choose_engine(params.rollout.engine, params.compute.device)
+        self.engine_name: str = engine_for(params.rollout.engine, device.type)
         self.budget = params.compute.micro_batch_tokens or MICRO_BATCH_TOKENS[device.type]
-        self._needs = footprint_of(base, params, dtype, group.size)
-        vllm_on_gpu = self.engine_name == "vllm" and device.type == "cuda"
-        refuse_if_too_large(
-            self._needs, capacity(device), params, training=training, vllm_on_gpu=vllm_on_gpu
+        with reading_model(base):
+            self._needs = memory.footprint(read_config(base), params, dtype, group.size)
+        self._room, vllm_on_gpu = (
+            capacity(device),
+            self.engine_name == "vllm" and device.type == "cuda",
         )
+        memory.refuse_if_too_large(
+            self._needs, self._room, params, training=training, vllm_on_gpu=vllm_on_gpu
+        )
+        split = memory.tensor_parallel(self._needs, self._room, params)
+        self.tensor_parallel = split if self.engine_name == "vllm" else 1
+        """So many neighbouring workers make one engine."""
         self._offload = params.compute.offload and self.engine_name == "vllm"
         with out_of_memory("Free the device's memory, or for a new run take a smaller model"):
             self.policy = self._load_policy(device, dtype)
@@ -71,7 +72,18 @@ class Worker:
         self._engine: Engine | None = None
         self._trainer: Trainer | None = None
         self._reference: Policy | None = None
-        self._update_advice: str | None = None
+        self._update_advice: list[str] = []
+
+    def start_engine(self) -> str | None:
+        """Now, and not at the first sample, with a trial. Returns a warning, if one is due."""
+        with self._sampling() as engine:
+            # The torch engine's own cache was tried with the model. A model's cache was not.
+            if self.engine_name == "vllm" or not self.policy.can_pack(self._needs.longest):
+                prompt, limit = self.tokenizer.encode(TRIAL_PROMPT), self._params.train.max_mismatch
+                drawn = draw_trial(engine, prompt, self._needs.longest)
+                self._ready_to_compute()
+                check_trial(drawn, self.policy, limit)
+        return advice.ROUNDED_ADAPTERS if getattr(engine, "rounds_adapters", False) else None
 
     def use_version(self, version: int) -> None:
         """The engine takes the learner's weights when it next samples."""
@@ -84,20 +96,15 @@ class Worker:
             raise RuntimeError(f"Version {self._sampling_version} is asked for, not {self.version}")
         longest = max((len(request.prompt_ids) for request in requests), default=0)
         check_context(longest, max_tokens, self.context_length)
-        remedy = "Lower compute.sampling_tokens"
-        if self.engine_name == "vllm":
-            remedy = "Lower compute.vllm_memory or set compute.offload"
-        with out_of_memory(remedy):
-            if self._offload:
-                self._move_state(torch.device("cpu"))
-            self._engine = self._engine or self._start_engine()
-            return self._engine.sample(requests, max_tokens, temperature)
+        with self._sampling() as engine:
+            return engine.sample(requests, max_tokens, temperature)
 
     def decode(self, completion: Completion) -> str:
         return completion.text(self.tokenizer)
 
     def update(self, batch: TrainingBatch) -> dict[str, float]:
-        with out_of_memory("Lower compute.micro_batch_tokens or set gradient_checkpointing"):
+        remedy = "Lower compute.micro_batch_tokens or set gradient_checkpointing"
+        with out_of_memory(remedy), blaming_compiler(self.policy):
             trainer = self._ready_to_train()
             metrics = trainer.update(batch.samples(), self.version + 1, batch.mismatch_weights)
             if "mismatch" not in metrics:
@@ -112,7 +119,7 @@ class Worker:
             state.result()
 
     def save_policy(self, folder: Path) -> None:
-        save_policy(self.policy, self.tokenizer, folder, writes=self._group.rank == 0)
+        save_policy(self.policy.model, self.tokenizer, self._base, folder, self._group.rank == 0)
 
     def checkpoint_bytes(self) -> int:
         return self._needs.checkpoint
@@ -132,12 +139,12 @@ class Worker:
     def engine_advice(self) -> str | None:
         fell_back = self._params.rollout.engine == "auto" and self.engine_name == "torch"
         if fell_back and self.policy.device.type == "cuda":
-            return "CUDA is here but vLLM is not, so sampling is slower. Add the [vllm] extra."
+            return advice.NO_VLLM
         return None
 
     def take_update_advice(self) -> str | None:
-        advice, self._update_advice = self._update_advice, None
-        return advice
+        given, self._update_advice = self._update_advice, []
+        return " ".join(given) or None
 
     def close(self) -> None:
         if self._engine:
@@ -158,38 +165,42 @@ class Worker:
     def _load_reference(self) -> Policy:
         reference = load_policy(self._base, self.policy.device, self.policy.dtype)
         reference.model.requires_grad_(False)
-        if self.policy.compiled:
-            reference.compile_layers()
         return reference
 
-    def _ready_to_train(self) -> Trainer:
+    def _add_adapters(self) -> None:
+        """Only before the first update, so that no sample of the base model depends on them."""
+        add_adapters(self.policy, self._params.model.lora, self._params.seed)
+
+    def _ready_to_compute(self) -> None:
         if self._engine:
             self._engine.release()
         if self._offload:
             self._move_state(self.policy.device)
-        if not self._trainer:
-            lora = self._params.model.lora
-            if lora.rank and not self._checkpoint:  # only now, so no base sample depends on them
-                add_adapters(self.policy, lora, self._params.seed)
-            self._compile()
-            self._trainer = self._start_trainer()
+
+    def _ready_to_train(self) -> Trainer:
+        self._ready_to_compute()
+        self._trainer = self._trainer or self._start_trainer()
         return self._trainer
 
-    def _compile(self) -> None:
-        suits = self.policy.device.type == "cuda" and self.policy.dtype == torch.bfloat16
-        if suits and self._params.compute.torch_compile and (cause := try_compiling(self.policy)):
-            self._update_advice = (
-                f"The update is not compiled, and so is slower ({cause}). "
-                "Set compute.torch_compile: false to skip the attempt."
-            )
-
     def _start_trainer(self) -> Trainer:
-        if self._params.update.kl and not self._params.model.lora.rank:
+        params, policy = self._params, self.policy
+        if params.model.lora.rank and not self._checkpoint:
+            self._add_adapters()
+        self._update_advice += advice.before_training(policy, params, self._needs, self._room)
+        compiles = params.compute.torch_compile and suits_compiling(policy)
+        if compiles and (cause := try_compiling(policy)):
+            self._stay_uncompiled(cause)
+        if params.update.kl and not params.model.lora.rank:
             self._reference = self._load_reference()
-        trainer = Trainer(self.policy, self._params, self.budget, self._reference, self._group)
+            if policy.compiled:
+                self._reference.compile_layers()
+        trainer = Trainer(policy, params, self.budget, self._reference, self._group)
         if self._checkpoint:
             trainer.load_optimizer_state(self._checkpoint / OPTIMISER)
         return trainer
+
+    def _stay_uncompiled(self, cause: str) -> None:
+        self._update_advice.append(advice.not_compiled(cause))
 
     def _move_state(self, device: torch.device) -> None:
         for policy in filter(None, (self.policy, self._reference)):
@@ -197,23 +208,34 @@ class Worker:
         if self._trainer:
             self._trainer.move_optimizer_state(device)
 
-    def _start_engine(self) -> Engine:
-        return (
-            self._vllm_engine() if self.engine_name == "vllm" else self._torch_engine(self.policy)
-        )
+    @contextmanager
+    def _sampling(self) -> Iterator[Engine]:
+        on_vllm = self.engine_name == "vllm"
+        remedy = "vllm_memory or set compute.offload" if on_vllm else "sampling_tokens"
+        with out_of_memory(f"Lower compute.{remedy}"), blaming_engine(self.engine_name):
+            if self._offload:
+                self._move_state(torch.device("cpu"))
+            if not self._engine:
+                self._engine = self._vllm_engine() if on_vllm else self._torch_engine(self.policy)
+            yield self._engine
 
     def _torch_engine(self, policy: Policy) -> Engine:
         from rlvr.stages.rollout.torch_engine import TorchEngine
 
-        stops = stop_tokens(policy, self.tokenizer)
-        tokens = self._params.compute.sampling_tokens or sampling_tokens(policy, self._needs)
-        return TorchEngine(policy, stops, tokens, self.budget)
+        tokens = self._params.compute.sampling_tokens or memory.sampling_tokens(
+            self._needs, policy.device, self._room, self._group.size
+        )
+        return TorchEngine(policy, stop_tokens(policy, self.tokenizer), tokens, self.budget)
 
     def _vllm_engine(self) -> Engine:
         from rlvr.stages.rollout.vllm_engine import VllmEngine
+        from rlvr.stages.rollout.vllm_start import VllmSetup
 
-        params, stops = self._params, stop_tokens(self.policy, self.tokenizer)
-        longest = params.data.max_prompt_tokens + params.longest_response
-        longest = min(longest, self.policy.context_length or longest)
-        memory, in_group = params.compute.vllm_memory, self._group is not ONE_PROCESS
-        return VllmEngine(self.policy, stops, self._base, longest, memory, in_group)
+        setup = VllmSetup(
+            longest=self._needs.longest,
+            memory=self._params.compute.vllm_memory,
+            lora_rank=self._params.model.lora.rank,
+            in_group=self._group is not ONE_PROCESS,
+            tensor_parallel=self.tensor_parallel,
+        )
+        return VllmEngine(self.policy, stop_tokens(self.policy, self.tokenizer), setup)

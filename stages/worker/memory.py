@@ -1,100 +1,154 @@
-"""What a model takes on a device, worked out before any weight is loaded.
+"""What a model takes on a device, worked out before any weight is loaded."""
 
-Activations and caches come on top, so what is refused here cannot fit under any token budget.
-"""
-
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
 
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.settings import Params
+from rlvr.stages.policy.architecture import context_length, skeleton
+from rlvr.stages.policy.devices import MICRO_BATCH_TOKENS, SAMPLING_TOKENS
 from rlvr.stages.policy.lora import linear_layers
-from rlvr.stages.policy.model import Policy
+from rlvr.stages.policy.model import head_chunk, layers_of
 
-SYMPTOMS = ("can't allocate memory", "out of memory")
-SAMPLING_TOKENS = 32768
+BYTES_A_LOGIT = 16
+"""A chunk's logits, their log-softmax and the gradients of both, in fp32."""
+ENGINE_BYTES = 3 * 10**9
+"""An allowance for vLLM's activations and CUDA graphs."""
 
 
 @dataclass(frozen=True)
 class Footprint:
-    """Bytes. The last four are on each device."""
+    """Bytes. From `loading` on, they are on each device."""
 
     checkpoint: int
+    whole: int
+    """The weights in fp32, as the torch engine samples from them."""
     arithmetic: int
-    """One copy of the weights in the precision of the arithmetic, as vLLM holds them."""
+    """The weights in the precision of the arithmetic, as vLLM holds them."""
+    cache_token: int
+    """One token's keys and values."""
+    longest: int
+    """The most tokens in a prompt with its response."""
+    heads: int
+    vocabulary: int
     loading: int
     training: int
+    """Weights, gradients and the optimizer's state."""
     resting: int
     """What stays between updates, beside the engine."""
     offloaded: int
     """The same with compute.offload."""
+    working: int
+    """An estimate for one micro-batch: activations, and weights that are cast or gathered."""
 
 
 def footprint(config: Any, params: Params, dtype: torch.dtype, workers: int) -> Footprint:
-    with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(config)
-    count = sum(weight.numel() for weight in model.parameters())
+    """Frozen matrices count as published in bf16."""
+    model, rank = skeleton(config), params.model.lora.rank
+    text, count = model.config.get_text_config(), _count(model)
     weights = trained = 4 * count
-    reference = 4 * count if params.update.kl else 0
-    checkpoint = 3 * trained
-    if rank := params.model.lora.rank:
-        linear = [layer.weight for layer in linear_layers(model).values()]
-        trained, reference = 4 * rank * sum(sum(weight.shape) for weight in linear), 0
-        checkpoint = weights + 3 * trained
-        weights += trained - (4 - dtype.itemsize) * sum(weight.numel() for weight in linear)
+    in_layers = {w for layer in layers_of(model) for w in layer.parameters() if w.ndim > 1}
+    linear = [layer.weight for layer in linear_layers(model).values()]
+    narrowed = sum(weight.numel() for weight in (in_layers if workers > 1 else linear))
+    frozen = weights - (4 - dtype.itemsize) * narrowed
+    reference = (frozen if workers > 1 else weights) if params.update.kl and not rank else 0
+    if rank:
+        trained = 4 * rank * sum(sum(weight.shape) for weight in linear)
+        weights = frozen + trained
     resting = weights + reference + 2 * trained
     old_weights = 0 if params.update.importance_sampling else trained
+    longest = params.data.max_prompt_tokens + params.longest_response
+    vocabulary, width = model.get_output_embeddings().weight.shape
+    heads, key_width = _attention(text, width)[:2]
     return Footprint(
-        checkpoint=checkpoint,
+        checkpoint=3 * trained + (4 * count if rank else 0),
+        whole=4 * count,
         arithmetic=dtype.itemsize * count,
-        loading=4 * count,
+        cache_token=2 * key_width * text.num_hidden_layers * dtype.itemsize,
+        longest=min(longest, context_length(text) or longest),
+        heads=heads,
+        vocabulary=vocabulary,
+        loading=4 * count if workers == 1 else weights // workers,
         training=(resting + trained + old_weights) // workers,
-        resting=max(4 * count, resting // workers),  # the model is whole until the first update
+        resting=max(4 * count, resting) if workers == 1 else resting // workers,
         offloaded=(weights + reference) // workers if workers > 1 else 0,
+        working=_activations(text, width, params, dtype) + _copies(model, params, dtype, workers),
     )
 
 
-def footprint_of(folder: Path, params: Params, dtype: torch.dtype, workers: int) -> Footprint:
-    try:
-        return footprint(AutoConfig.from_pretrained(folder), params, dtype, workers)
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise UserError(f"{folder} does not load as a causal language model: {cause}") from error
+def _count(module: Any) -> int:
+    return sum(weight.numel() for weight in module.parameters())
 
 
-def capacity(device: torch.device) -> int:
-    if device.type == "cuda":
-        return int(torch.cuda.get_device_properties(device).total_memory)
-    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    with suppress(OSError, ValueError):  # no container, or one with no limit
-        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return total
+def _attention(text: Any, width: int) -> tuple[int, int, int]:
+    """The query heads, and the widths of all keys and of all queries."""
+    heads = getattr(text, "num_attention_heads", 1)
+    size = vars(text).get("head_dim") or width // heads
+    return heads, size * (vars(text).get("num_key_value_heads") or heads), size * heads
 
 
-def sampling_tokens(policy: Policy, needs: Footprint) -> int:
+def _activations(text: Any, width: int, params: Params, dtype: torch.dtype) -> int:
+    """What autograd keeps, as counted for Qwen3's uncompiled layers under bf16 autocast."""
+    longest = params.data.max_prompt_tokens + params.rollout.max_tokens
+    tokens = max(longest, params.compute.micro_batch_tokens or MICRO_BATCH_TOKENS["cuda"])
+    (_, keys, queries), sizes = _attention(text, width), vars(text)
+    mlp = sizes.get("moe_intermediate_size") or sizes.get("intermediate_size") or 4 * width
+    mlp = max(mlp) if isinstance(mlp, list) else mlp
+    mlp *= sizes.get("num_experts_per_tok") or 1
+    layer: int = tokens * (26 * width + 8 * mlp + 16 * queries + 6 * keys) * dtype.itemsize // 2
+    layers: int = text.num_hidden_layers
+    if params.compute.gradient_checkpointing:
+        return layer + layers * tokens * 4 * width
+    return layers * layer
+
+
+def _copies(model: Any, params: Params, dtype: torch.dtype, workers: int) -> int:
+    layers = [_count(layer) for layer in layers_of(model)] or [0]
+    head = model.get_output_embeddings().weight.numel()
+    if workers == 1:
+        keeps_casts = not (params.compute.gradient_checkpointing or params.model.lora.rank)
+        cast: int = head + (sum(layers) if keeps_casts else max(layers))
+        return dtype.itemsize * cast
+    # The embedding and the head are whole in fp32, and so are their gradients; two layers travel.
+    outside = (4 if params.model.lora.rank else 8) * (_count(model) - sum(layers))
+    return int(outside + dtype.itemsize * (head + 2 * max(layers)))
+
+
+def update_peak(needs: Footprint, room: int) -> int:
+    """An estimate for a GPU with `room` bytes."""
+    logits = head_chunk(needs.vocabulary, "cuda", room) * needs.vocabulary
+    return needs.training + needs.working + BYTES_A_LOGIT * logits
+
+
+def tensor_parallel(needs: Footprint, room: int, params: Params) -> int:
+    """The fewest workers for which vLLM's weights leave half of its memory to the cache."""
+    workers, share = params.cluster.workers, params.compute.vllm_memory * room
+    splits = [n for n in range(1, workers + 1) if workers % n == needs.heads % n == 0]
+    fewest = next((n for n in splits if needs.arithmetic / n <= share / 2), splits[-1])
+    return params.compute.vllm_tensor_parallel or fewest
+
+
+def engine_bytes(needs: Footprint, split: int) -> int:
+    """An estimate of the least on each GPU: the weights, and the cache of one longest sequence."""
+    return (needs.arithmetic + needs.longest * needs.cache_token) // split + ENGINE_BYTES
+
+
+def sampling_tokens(needs: Footprint, device: torch.device, room: int, workers: int) -> int:
     """The torch engine's cache. On a GPU, a step takes as long for one sample as for hundreds."""
-    if policy.device.type != "cuda":
+    if device.type != "cuda":
         return SAMPLING_TOKENS
-    config, width = policy.config, policy.head.weight.shape[1]
-    heads = getattr(config, "num_attention_heads", 1)
-    head_size = getattr(config, "head_dim", None) or width // heads
-    key_size = head_size * (getattr(config, "num_key_value_heads", None) or heads)
-    token_bytes: int = 2 * key_size * config.num_hidden_layers * policy.dtype.itemsize
     # By calculation and not by what is free, which would change the waves from run to run.
-    spare = capacity(policy.device) - needs.resting - needs.arithmetic
-    return max(SAMPLING_TOKENS, spare // 2 // token_bytes)
+    spare = room - needs.resting - needs.arithmetic - (needs.whole if workers > 1 else 0)
+    return max(SAMPLING_TOKENS, spare // 2 // needs.cache_token)
 
 
 def refuse_if_too_large(
     needs: Footprint, room: int, params: Params, *, training: bool, vllm_on_gpu: bool
 ) -> None:
+    """Only what cannot fit under any token budget is refused."""
+
     def require(size: float, limit: float, what: str, remedy: str) -> None:
         if size > limit:
             raise UserError(
@@ -102,28 +156,22 @@ def refuse_if_too_large(
                 f"room for {limit / 1e9:.3g} GB. {remedy} (docs/scale.md)."
             )
 
-    require(needs.loading, room, "loading it", "For a new run, take a smaller model.name")
+    remedy = "Raise cluster.workers, or for a new run take a smaller model.name"
+    require(needs.loading, room, "loading it", remedy)
     if training:
         lora = "lower" if params.model.lora.rank else "set"
         remedy = f"Raise cluster.workers, or for a new run {lora} model.lora.rank"
         require(needs.training, room, "training it", remedy)
     if vllm_on_gpu:
         share = params.compute.vllm_memory * room
-        require(needs.arithmetic, share, "vLLM's copy", "Raise compute.vllm_memory")
+        remedy = "Raise compute.vllm_memory, or cluster.workers and compute.vllm_tensor_parallel"
+        split = tensor_parallel(needs, room, params)
+        require(needs.arithmetic / split, share, "vLLM's copy", remedy)
         beside, remedy = needs.resting if training else needs.loading, "Set compute.offload"
         if params.compute.offload:
             beside, remedy = needs.offloaded if training else 0, "Raise cluster.workers"
         remedy += ", or lower compute.vllm_memory"
         require(beside, room - share, "the trainer, beside vLLM,", remedy)
-
-
-@contextmanager
-def out_of_memory(remedy: str) -> Iterator[None]:
-    try:
-        yield
-    except (RuntimeError, MemoryError) as error:
-        known = isinstance(error, torch.OutOfMemoryError | MemoryError)
-        # The CPU allocator, and vLLM's own on waking up, raise plain RuntimeErrors.
-        if not known and not any(words in str(error) for words in SYMPTOMS):
-            raise
-        raise UserError(f"Out of memory. {remedy}; the same command then resumes.") from error
+    else:
+        remedy = "Use vLLM on GPUs, which can be split over several workers"
+        require(needs.whole, room, "sampling from a whole copy", remedy)

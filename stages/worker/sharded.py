@@ -1,16 +1,21 @@
-"""One of several workers. It holds the whole model until the first update, then only its shard."""
+"""One of several workers. It loads and keeps only its shard of the model."""
 
 import copy
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 
+from rlvr.stages.artifacts.checkpoints import POLICY
+from rlvr.stages.errors import CompileError
 from rlvr.stages.params.settings import Params
+from rlvr.stages.policy.compiling import OWN_ATTENTION
+from rlvr.stages.policy.lora import ADAPTER, inject_adapters, load_adapter
 from rlvr.stages.policy.model import Policy, full_tensor
 from rlvr.stages.rollout.engine import Completion, Engine, Request
 from rlvr.stages.update.sharded import ShardedGroup
-from rlvr.stages.update.trainer import Trainer
+from rlvr.stages.worker import advice
 from rlvr.stages.worker.local import Worker
 
 
@@ -24,23 +29,42 @@ class ShardedWorker(Worker):
     ) -> None:
         super().__init__(params, base, checkpoint, version, training=training, group=ShardedGroup())
 
-    def _start_trainer(self) -> Trainer:
-        if self.engine_name == "torch":  # vLLM gathers for itself, a layer at a time
-            twin = _without_weights(self.policy)
-            self._engine = _GatheringEngine(self._torch_engine(twin), twin, self.policy)
-        self._group.shard(self.policy)
-        return super()._start_trainer()
+    def _load_policy(self, device: torch.device, dtype: torch.dtype) -> Policy:
+        """FSDP2 has to know the adapters, so they come at once. Untrained, they add zeros."""
+        checkpoint, lora = self._checkpoint, self._params.model.lora
+        folder = checkpoint / POLICY if checkpoint and not lora.rank else self._base
+        model, rows = self._group.read_rows(folder, device, dtype, frozen=lora.rank > 0)
+        self._sampled = self._adapted = _without_weights(model, device)
+        if lora.rank:
+            inject_adapters(model, lora, self._params.seed)
+            self._adapted = _without_weights(model, device)
+        if lora.rank and checkpoint:
+            load_adapter(model, checkpoint / POLICY / ADAPTER)
+            self._sampled = self._adapted
+        return self._group.shard(model, rows, device, dtype)
 
     def _load_reference(self) -> Policy:
-        reference = super()._load_reference()
-        self._group.shard(reference)
-        return reference
+        device, dtype = self.policy.device, self.policy.dtype
+        model, rows = self._group.read_rows(self._base, device, dtype, frozen=True)
+        return self._group.shard(model.requires_grad_(False), rows, device, dtype)
+
+    def _add_adapters(self) -> None:
+        self._sampled = self._adapted
+        if self.engine_name == "torch":
+            self._engine = None
+
+    def _stay_uncompiled(self, cause: str) -> None:
+        if cause != OWN_ATTENTION:  # the others may have gone on, and be waiting for this one
+            raise CompileError(advice.not_compiled(cause))
+        super()._stay_uncompiled(cause)
 
     def _move_state(self, device: torch.device) -> None:
         if self._trainer:  # shards of weights stay, to be gathered from
             self._trainer.move_optimizer_state(device)
-        else:
-            super()._move_state(device)
+
+    def _torch_engine(self, policy: Policy) -> Engine:
+        twin = policy.on(self._sampled)
+        return _GatheringEngine(super()._torch_engine(twin), twin, policy)
 
 
 class _GatheringEngine:
@@ -54,8 +78,9 @@ class _GatheringEngine:
         self, requests: Sequence[Request], max_tokens: int, temperature: float
     ) -> list[Completion]:
         if self._stale:
-            for name, shard in self._sharded.model.named_parameters():
-                self._twin.model.get_parameter(name).data = full_tensor(shard)
+            shards = _by_plain_name(self._sharded.model)
+            for name, weight in _by_plain_name(self._twin.model).items():
+                weight.data = full_tensor(shards[name])
             self._stale = False
         return self._engine.sample(requests, max_tokens, temperature)
 
@@ -69,9 +94,13 @@ class _GatheringEngine:
         self._engine.close()
 
 
-def _without_weights(policy: Policy) -> Policy:
+def _by_plain_name(model: Any) -> dict[str, Any]:
+    return {name.replace(".base_layer.", "."): each for name, each in model.named_parameters()}
+
+
+def _without_weights(model: Any, device: torch.device) -> Any:
     stand_ins = {
-        id(weight): torch.nn.Parameter(weight.new_empty(0), weight.requires_grad)
-        for weight in policy.model.parameters()
+        id(weight): torch.nn.Parameter(torch.empty(0), weight.requires_grad)
+        for weight in model.parameters()
     }
-    return copy.deepcopy(policy, stand_ins)
+    return copy.deepcopy(model, stand_ins).to(device)

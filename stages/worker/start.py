@@ -1,8 +1,11 @@
 """Starting a worker: in this process, or as several Ray actors."""
 
+import gc
+from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
+from rlvr.stages.errors import VllmError
 from rlvr.stages.hidden_imports import hidden
 from rlvr.stages.params.settings import Params
 from rlvr.stages.rollout.engine import Sampler
@@ -12,7 +15,33 @@ from rlvr.stages.update.learner import Learner
 class AnyWorker(Sampler, Learner, Protocol):
     """Sampler and learner on the same devices."""
 
+    def start_engine(self) -> str | None:
+        """Raises EngineError if the engine fails its trial. Returns a warning, if one is due."""
+
     def close(self) -> None: ...
+
+
+def start_sampler(
+    params: Params, start: Callable[[Params], AnyWorker], warn: Callable[[str | None], None]
+) -> AnyWorker:
+    """A worker whose engine has passed its trial. Under `auto`, torch stands in for vLLM."""
+    try:
+        return _with_engine(start(params), warn)
+    except VllmError as error:
+        if params.rollout.engine != "auto":
+            raise
+        warn(f"{error} This run goes on with that engine, which is slower.")
+    gc.collect()  # the first worker's weights
+    return _with_engine(start(params.changed("rollout", engine="torch")), warn)
+
+
+def _with_engine(worker: AnyWorker, warn: Callable[[str | None], None]) -> AnyWorker:
+    try:
+        warn(worker.start_engine())
+    except BaseException:
+        worker.close()
+        raise
+    return worker
 
 
 def start_worker(
