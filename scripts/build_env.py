@@ -50,6 +50,16 @@ def install_cpu_torch(install):
         print("No CPU build of torch is within reach; installing the default build.")
 
 
+def let_torchvision_import(venv):
+    """vLLM's code for some families imports it, and the tests use none of its compiled operators.
+
+    PyPI's build of those does not load beside a CPU build of torch, and one module insists on them.
+    """
+    for module in venv.glob("lib/*/site-packages/torchvision/_meta_registrations.py"):
+        module.unlink()  # it may be a hard link into uv's cache
+        module.touch()
+
+
 def main():
     if sys.version_info < (3, 11):  # noqa: UP036
         found = sys.version.split()[0]
@@ -71,7 +81,10 @@ def main():
     if options.vllm_cpu:
         packages += ["-r", "tests/with_vllm/packages.txt"]
         packages += ["--excludes", "tests/with_vllm/excluded.txt"]
-    sys.exit(subprocess.call(install + packages))
+    status = subprocess.call(install + packages)
+    if options.vllm_cpu and not status:
+        let_torchvision_import(options.venv)
+    sys.exit(status)
 
 
 if __name__ == "__main__":
