@@ -105,7 +105,7 @@ compute:                      # changing these reruns nothing, and an unfinished
   torch_compile: true         # fuse the update's kernels, where it runs in bf16 on a GPU; docs/scale.md
   vllm_memory: 0.4            # the share of the GPU that vLLM takes while it samples
   vllm_tensor_parallel: null  # workers that share one vLLM engine; null: as few as its weights need
-  offload: false              # keep the trainer's state in host memory while vLLM samples
+  offload: false              # keep the trainer's state in host memory while the GPU is needed for other work
 
 cluster:                      # docs/scale.md; changing these reruns nothing either
   workers: 1                  # above 1: Ray actors, one a device, that train with FSDP2

@@ -14,6 +14,7 @@ from torch.nn.utils import clip_grad_norm_
 from rlvr.stages.errors import MismatchError, UserError
 from rlvr.stages.params.schedule import learning_rate
 from rlvr.stages.params.settings import Params
+from rlvr.stages.policy.devices import HOST
 from rlvr.stages.policy.lora import adapters_off
 from rlvr.stages.policy.model import Policy, full_tensor
 from rlvr.stages.update.batch import PROBE_TOKENS, Sample, split_by_group
@@ -33,10 +34,14 @@ class Trainer:
         budget: int,
         reference: Policy | None = None,
         group: ProcessGroup = ONE_PROCESS,
+        parks_optimizer: bool = False,
     ) -> None:
-        """KL needs the initial model as `reference`, unless the policy has adapters to turn off."""
+        """KL needs the initial model as `reference`, unless the policy has adapters to turn off.
+
+        With `parks_optimizer`, its state is in host memory except during a step.
+        """
         self._policy, self._params, self._budget = policy, params, budget
-        self._reference, self._group = reference, group
+        self._reference, self._group, self._parks = reference, group, parks_optimizer
         self._weights = {n: w for n, w in policy.model.named_parameters() if w.requires_grad}
         self._optimizer = torch.optim.AdamW(
             self._weights.values(),
@@ -84,8 +89,13 @@ class Trainer:
 
     def load_optimizer_state(self, folder: Path) -> None:
         load_optimizer_state(self._optimizer, self._weights, self._group, folder)
+        self.move_optimizer_state(self._policy.device)
 
     def move_optimizer_state(self, device: torch.device) -> None:
+        """There, unless it is parked."""
+        self._move_optimizer_state(HOST if self._parks else device)
+
+    def _move_optimizer_state(self, device: torch.device) -> None:
         for state in self._optimizer.state.values():
             state.update({part: tensor.to(device) for part, tensor in state.items()})
 
@@ -112,7 +122,9 @@ class Trainer:
                 "For a new run, lower update.learning_rate, or check the size of the rewards."
             )
         if norm > 0:  # momentum and decay would move the weights even with no gradient
+            self._move_optimizer_state(self._policy.device)
             self._optimizer.step()
+            self.move_optimizer_state(self._policy.device)
         self._optimizer.zero_grad()
         return norm
 

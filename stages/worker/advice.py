@@ -26,10 +26,11 @@ def before_training(policy: Policy, params: Params, needs: Footprint, room: int)
             f"LoRA does not adapt this model's experts ({4 * experts / needs.whole:.0%} of its "
             "weights), only its other linear layers. model.lora.rank: 0 trains them."
         )
-    if policy.device.type == "cuda" and (peak := update_peak(needs, room)) > room:
+    peak = update_peak(needs, room, params.compute.offload)
+    if policy.device.type == "cuda" and peak > room:
         found.append(
             f"An update of the longest samples may need {peak / 1e9:.0f} GB, and the GPU has "
-            f"{room / 1e9:.0f}. Set compute.gradient_checkpointing, or lower "
+            f"{room / 1e9:.0f}. Set compute.gradient_checkpointing or compute.offload, or lower "
             "compute.micro_batch_tokens."
         )
     return found

@@ -11,7 +11,13 @@ from rlvr.stages.artifacts.checkpoints import OPTIMISER, POLICY
 from rlvr.stages.params.settings import Params
 from rlvr.stages.policy.architecture import read_config, reading_model
 from rlvr.stages.policy.compiling import suits_compiling, try_compiling
-from rlvr.stages.policy.devices import MICRO_BATCH_TOKENS, capacity, choose_device, choose_dtype
+from rlvr.stages.policy.devices import (
+    HOST,
+    MICRO_BATCH_TOKENS,
+    capacity,
+    choose_device,
+    choose_dtype,
+)
 from rlvr.stages.policy.loading import load_policy, stop_tokens
 from rlvr.stages.policy.lora import ADAPTER, add_adapters, load_adapter
 from rlvr.stages.policy.model import Policy
@@ -149,7 +155,7 @@ class Worker:
     def close(self) -> None:
         if self._engine:
             if self._offload:
-                self._move_state(torch.device("cpu"))  # vLLM wakes up to shut down
+                self._move_state(HOST)  # vLLM wakes up to shut down
             self._engine.close()
 
     def _load_policy(self, device: torch.device, dtype: torch.dtype) -> Policy:
@@ -194,7 +200,8 @@ class Worker:
             self._reference = self._load_reference()
             if policy.compiled:
                 self._reference.compile_layers()
-        trainer = Trainer(policy, params, self.budget, self._reference, self._group)
+        parks = memory.parks_optimizer(self._needs, self._room, params)
+        trainer = Trainer(policy, params, self.budget, self._reference, self._group, parks)
         if self._checkpoint:
             trainer.load_optimizer_state(self._checkpoint / OPTIMISER)
         return trainer
@@ -214,7 +221,7 @@ class Worker:
         remedy = "vllm_memory or set compute.offload" if on_vllm else "sampling_tokens"
         with out_of_memory(f"Lower compute.{remedy}"), blaming_engine(self.engine_name):
             if self._offload:
-                self._move_state(torch.device("cpu"))
+                self._move_state(HOST)
             if not self._engine:
                 self._engine = self._vllm_engine() if on_vllm else self._torch_engine(self.policy)
             yield self._engine
@@ -223,7 +230,7 @@ class Worker:
         from rlvr.stages.rollout.torch_engine import TorchEngine
 
         tokens = self._params.compute.sampling_tokens or memory.sampling_tokens(
-            self._needs, policy.device, self._room, self._group.size
+            self._needs, policy.device, self._room
         )
         return TorchEngine(policy, stop_tokens(policy, self.tokenizer), tokens, self.budget)
 

@@ -14,6 +14,8 @@ from rlvr.stages.policy.model import head_chunk, layers_of
 
 BYTES_A_LOGIT = 16
 """A chunk's logits, their log-softmax and the gradients of both, in fp32."""
+USABLE = 0.9
+"""The rest of a GPU goes to CUDA, NCCL and fragmentation."""
 ENGINE_BYTES = 3 * 10**9
 """An allowance for vLLM's activations and CUDA graphs."""
 
@@ -31,11 +33,13 @@ class Footprint:
     """One token's keys and values."""
     longest: int
     """The most tokens in a prompt with its response."""
+    workers: int
     heads: int
     vocabulary: int
     loading: int
     training: int
     """Weights, gradients and the optimizer's state."""
+    optimizer: int
     resting: int
     """What stays between updates, beside the engine."""
     offloaded: int
@@ -68,10 +72,12 @@ def footprint(config: Any, params: Params, dtype: torch.dtype, workers: int) -> 
         arithmetic=dtype.itemsize * count,
         cache_token=2 * key_width * text.num_hidden_layers * dtype.itemsize,
         longest=min(longest, context_length(text) or longest),
+        workers=workers,
         heads=heads,
         vocabulary=vocabulary,
         loading=4 * count if workers == 1 else weights // workers,
         training=(resting + trained + old_weights) // workers,
+        optimizer=2 * trained // workers,
         resting=max(4 * count, resting) if workers == 1 else resting // workers,
         offloaded=(weights + reference) // workers if workers > 1 else 0,
         working=_activations(text, width, params, dtype) + _copies(model, params, dtype, workers),
@@ -116,18 +122,23 @@ def _copies(model: Any, params: Params, dtype: torch.dtype, workers: int) -> int
     return int(outside + dtype.itemsize * (head + 2 * max(layers)))
 
 
-def update_peak(needs: Footprint, room: int) -> int:
-    """An estimate for a GPU with `room` bytes."""
-    logits = head_chunk(needs.vocabulary, "cuda", room) * needs.vocabulary
-    return needs.training + needs.working + BYTES_A_LOGIT * logits
+def update_peak(needs: Footprint, room: int, offload: bool) -> int:
+    """An estimate for a GPU with `room` bytes. With `offload`, only a step needs the optimizer."""
+    logits = BYTES_A_LOGIT * head_chunk(needs.vocabulary, "cuda", room) * needs.vocabulary
+    return needs.training + max(0, needs.working + logits - (needs.optimizer if offload else 0))
+
+
+def parks_optimizer(needs: Footprint, room: int, params: Params) -> bool:
+    """Moving its state for every step takes time, so that is done only where it is needed."""
+    return params.compute.offload and update_peak(needs, room, offload=False) > USABLE * room
 
 
 def tensor_parallel(needs: Footprint, room: int, params: Params) -> int:
     """The fewest workers for which vLLM's weights leave half of its memory to the cache."""
-    workers, share = params.cluster.workers, params.compute.vllm_memory * room
+    workers, share = needs.workers, params.compute.vllm_memory * room
     splits = [n for n in range(1, workers + 1) if workers % n == needs.heads % n == 0]
     fewest = next((n for n in splits if needs.arithmetic / n <= share / 2), splits[-1])
-    return params.compute.vllm_tensor_parallel or fewest
+    return min(workers, params.compute.vllm_tensor_parallel or fewest)
 
 
 def engine_bytes(needs: Footprint, split: int) -> int:
@@ -135,12 +146,12 @@ def engine_bytes(needs: Footprint, split: int) -> int:
     return (needs.arithmetic + needs.longest * needs.cache_token) // split + ENGINE_BYTES
 
 
-def sampling_tokens(needs: Footprint, device: torch.device, room: int, workers: int) -> int:
+def sampling_tokens(needs: Footprint, device: torch.device, room: int) -> int:
     """The torch engine's cache. On a GPU, a step takes as long for one sample as for hundreds."""
     if device.type != "cuda":
         return SAMPLING_TOKENS
     # By calculation and not by what is free, which would change the waves from run to run.
-    spare = room - needs.resting - needs.arithmetic - (needs.whole if workers > 1 else 0)
+    spare = room - needs.resting - needs.arithmetic - (needs.whole if needs.workers > 1 else 0)
     return max(SAMPLING_TOKENS, spare // 2 // needs.cache_token)
 
 

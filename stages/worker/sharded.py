@@ -34,10 +34,10 @@ class ShardedWorker(Worker):
         checkpoint, lora = self._checkpoint, self._params.model.lora
         folder = checkpoint / POLICY if checkpoint and not lora.rank else self._base
         model, rows = self._group.read_rows(folder, device, dtype, frozen=lora.rank > 0)
-        self._sampled = self._adapted = _without_weights(model, device)
+        self._sampled = self._adapted = _without_weights(model)
         if lora.rank:
             inject_adapters(model, lora, self._params.seed)
-            self._adapted = _without_weights(model, device)
+            self._adapted = _without_weights(model)
         if lora.rank and checkpoint:
             load_adapter(model, checkpoint / POLICY / ADAPTER)
             self._sampled = self._adapted
@@ -63,7 +63,7 @@ class ShardedWorker(Worker):
             self._trainer.move_optimizer_state(device)
 
     def _torch_engine(self, policy: Policy) -> Engine:
-        twin = policy.on(self._sampled)
+        twin = policy.on(self._sampled.to(policy.device))
         return _GatheringEngine(super()._torch_engine(twin), twin, policy)
 
 
@@ -98,9 +98,9 @@ def _by_plain_name(model: Any) -> dict[str, Any]:
     return {name.replace(".base_layer.", "."): each for name, each in model.named_parameters()}
 
 
-def _without_weights(model: Any, device: torch.device) -> Any:
+def _without_weights(model: Any) -> Any:
     stand_ins = {
         id(weight): torch.nn.Parameter(torch.empty(0), weight.requires_grad)
         for weight in model.parameters()
     }
-    return copy.deepcopy(model, stand_ins).to(device)
+    return copy.deepcopy(model, stand_ins)

@@ -1,48 +1,31 @@
 """What the compiled update computes, as far as a CPU can show. tests/with_gpu has the rest."""
 
 import random
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
 from torch.nn.functional import scaled_dot_product_attention
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from rlvr.stages.policy import kernels, logprobs
+from rlvr.stages.policy import kernels
 from rlvr.stages.policy.attention import tree_mask
 from rlvr.stages.policy.compiling import try_compiling
-from rlvr.stages.policy.model import Policy
+from rlvr.stages.policy.model import Policy, head_chunk
 from rlvr.stages.policy.packing import fill
 from rlvr.stages.update.gradient import Minibatch
+from support.fused import dense_attention, fused_on_a_cpu, visible_pairs
 from support.reference import gradient, overlapping_rows, relative_error, scored, settings
 from support.tiny import tiny_model
 
 CPU = torch.device("cpu")
 
 
-def visible_pairs(mask):
-    """As FlexAttention reads a mask: whole blocks unasked, partial ones by its function."""
-    index = torch.arange(mask.seq_lengths[0])
-    blocks = torch.zeros(2, *mask.kv_indices.shape[2:], dtype=torch.bool)
-    kinds = (mask.full_kv_num_blocks, mask.full_kv_indices), (mask.kv_num_blocks, mask.kv_indices)
-    for marked, (counts, columns) in zip(blocks, kinds, strict=True):
-        for row, count, listed in zip(marked, counts[0, 0], columns[0, 0], strict=True):
-            row[listed[:count].long()] = True
-    assert not blocks.all(0).any()
-    whole, partial = blocks[:, index // kernels.BLOCK][:, :, index // kernels.BLOCK]
-    return whole | (partial & mask.mask_mod(0, 0, index[:, None], index))
-
-
-def dense_attention(query, key, value, block_mask, scale, enable_gqa):
-    mask = visible_pairs(block_mask)
-    return scaled_dot_product_attention(query, key, value, mask, scale=scale, enable_gqa=enable_gqa)
-
-
 @pytest.fixture
-def uncompiled(monkeypatch):
-    """FlexAttention has no backward pass on a CPU, so its mask goes to a dense attention."""
-    monkeypatch.setattr(kernels, "flex_attention", dense_attention)
-    for module in (kernels, logprobs):
-        monkeypatch.setattr(module, "compiled", lambda function: function)
+def uncompiled():
+    with fused_on_a_cpu():
+        yield
 
 
 def gradient_of(policy, samples, recompute=False):
@@ -98,15 +81,56 @@ def without_gradient(query, *others, **options):
         (lambda query, *_, **__: query * np.nan, "differs by"),
     ],
 )
-def test_kernels_that_fail_their_trial_are_not_used(uncompiled, monkeypatch, attention, cause):
+def test_kernels_that_fail_their_trial_are_not_used(uncompiled, attention, cause):
     policy = Policy(tiny_model())
     samples = scored(policy.model, overlapping_rows())
     expected = gradient_of(policy, samples)
-    monkeypatch.setattr(kernels, "flex_attention", attention)
-    assert cause in try_compiling(policy)
+    with patch.object(kernels, "flex_attention", attention):
+        assert cause in try_compiling(policy)
     assert torch.equal(gradient_of(policy, samples), expected)
 
 
 def test_a_model_with_attention_of_its_own_is_not_compiled():
     policy = Policy(tiny_model("convolution"))
     assert "its own attention" in try_compiling(policy) and not policy.compiled
+
+
+class Casts(TorchDispatchMode):
+    def __init__(self, shape):
+        super().__init__()
+        self.shape, self.count = shape, 0
+
+    def __torch_dispatch__(self, function, types, given=(), named=None):
+        narrows = function is torch.ops.aten._to_copy.default and given[0].dtype == torch.float32
+        self.count += narrows and given[0].shape == self.shape
+        return function(*given, **(named or {}))
+
+
+def test_the_heads_matrix_is_cast_once_for_all_its_chunks(uncompiled):
+    policy = Policy(tiny_model(vocab_size=11), torch.bfloat16)
+    policy.head_chunk, samples = 3, scored(policy.model, overlapping_rows())
+    policy.compile_layers()
+    with Casts(policy.head.weight.shape) as casts:
+        Minibatch(policy, samples, settings(), 1000).backward()
+    assert casts.count == 1
+
+
+def test_a_chunk_of_the_head_grows_with_the_gpu():
+    rows = [head_chunk(151936, "cuda", size * 10**9) for size in (24, 80)]
+    assert rows == [617, 2056] and head_chunk(151936, "cpu", 10**12) == 220
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_compiled_layers_and_head_give_the_plain_gradient(monkeypatch, dtype):
+    """Through torch's real compiler, and FlexAttention's own definition in both directions."""
+    from torch.nn.attention import flex_attention as flex
+
+    monkeypatch.setattr(flex, "_validate_device", lambda *_: None)
+    monkeypatch.setattr(kernels, "flex_attention", torch.compiler.disable(flex.flex_attention))
+    policy = Policy(tiny_model("qwen3"), dtype)
+    policy.head_chunk, samples = 7, scored(policy.model, overlapping_rows(), 0.7)
+    expected = gradient_of(Policy(tiny_model("qwen3")), samples)
+    rounding = relative_error(gradient_of(policy, samples), expected)
+    assert try_compiling(policy) is None
+    assert relative_error(gradient_of(policy, samples, True), expected) < max(1e-5, 2 * rounding)
