@@ -2,22 +2,20 @@
 
     PYTHONPATH=src python benchmarks/device_speed.py [--response-tokens 4096] [--small]
 
-The model has Qwen3-0.6B's shape and random weights. This needs what device_check.py needs.
+The model is that of `rlvr doctor`. This needs only torch, transformers and peft.
 """
 
 import argparse
 import re
-import statistics
 import time
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import torch
-from device_workload import GROUP_SIZE, padded_backward, random_groups, random_model
 from torch.profiler import ProfilerActivity, profile
 
-from rlvr.stages.params.settings import Params
+from rlvr.stages.doctor.speed import PROMPT_TOKENS, Timing, measure, time_padded_update
+from rlvr.stages.doctor.workload import GROUP_SIZE, plain_settings, random_groups, random_model
 from rlvr.stages.policy.compiling import try_compiling
 from rlvr.stages.policy.devices import MICRO_BATCH_TOKENS, choose_device, choose_dtype
 from rlvr.stages.policy.model import Policy
@@ -26,35 +24,13 @@ from rlvr.stages.rollout.torch_engine import TorchEngine
 from rlvr.stages.update.batch import Sample
 from rlvr.stages.update.trainer import Trainer
 
-PROMPT_TOKENS, SAMPLED_TOKENS = 150, 32
+SAMPLED_TOKENS = 32
 KERNELS = {  # by the first pattern in a kernel's name
     "attention": "flash|fmha|triton_tem",
     "matrix products": "gemm|nvjet|cutlass",
     "optimizer": "multi_tensor",
     "elementwise and the rest": "",
 }
-
-
-class Timing(NamedTuple):
-    seconds: float
-    gigabytes: float | None
-
-
-def measure(work: Callable[[], object], device: torch.device) -> Timing:
-    """The median of three runs after one to warm up, and a GPU's peak memory in those three."""
-    on_gpu, seconds = device.type == "cuda", []
-    work()
-    if on_gpu:
-        torch.cuda.synchronize()
-        torch.cuda.reset_peak_memory_stats()
-    for _ in range(3):
-        start = time.perf_counter()
-        work()
-        if on_gpu:
-            torch.cuda.synchronize()
-        seconds.append(time.perf_counter() - start)
-    peak = torch.cuda.max_memory_allocated() / 1e9 if on_gpu else None
-    return Timing(statistics.median(seconds), peak)
 
 
 def report(name: str, timing: Timing, baseline: Timing, tokens: int) -> None:
@@ -93,28 +69,14 @@ def time_sampling(policy: Policy, samples: list[Sample], budget: int) -> None:
     report("the torch engine", ours, baseline, tokens)
 
 
-def padded_update(model: Any, samples: list[Sample], dtype: torch.dtype, budget: int) -> Timing:
-    optimizer = torch.optim.AdamW(model.parameters(), 2e-5, fused=True)
-
-    def update() -> None:
-        padded_backward(model, samples, dtype, budget)
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.step()
-        optimizer.zero_grad()
-
-    return measure(update, model.device)
-
-
 def time_updates(policy: Policy, samples: list[Sample], budget: int) -> None:
     tokens, on_gpu = sum(each.length for each in samples), policy.device.type == "cuda"
     print(f"an update on {len(samples)} responses, {tokens:,} tokens, in {policy.dtype}")
-    baseline = padded_update(policy.model, samples, policy.dtype, budget)
+    baseline = time_padded_update(policy, samples, budget)
     report("padded transformers", baseline, baseline, tokens)
 
     def time_ours(name: str, recompute: bool = False) -> None:
-        # The tokens are not the policy's own, so the guard on the sampler is lifted.
-        changes = {"train": {"max_mismatch": 1e9}, "compute": {"gradient_checkpointing": recompute}}
-        trainer = Trainer(policy, Params.model_validate(changes), budget)
+        trainer = Trainer(policy, plain_settings(recompute), budget)
         report(name, measure(lambda: trainer.update(samples, 1), policy.device), baseline, tokens)
         if on_gpu:
             report_kernels(lambda: trainer.update(samples, 1))
@@ -130,7 +92,7 @@ def time_updates(policy: Policy, samples: list[Sample], budget: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--small", action="store_true", help="a tiny model, to try this on a CPU")
+    parser.add_argument("--small", action="store_true", help="a tiny model, as on a CPU")
     parser.add_argument("--response-tokens", type=int, default=4096, help="the longest response")
     parser.add_argument("--prompts", type=int, default=4, help=f"each has {GROUP_SIZE} responses")
     parser.add_argument("--micro-batch-tokens", type=int)
@@ -141,6 +103,8 @@ def main() -> None:
     budget = options.micro_batch_tokens or MICRO_BATCH_TOKENS[device.type]
     policy = Policy(random_model(device, options.small), choose_dtype("auto", device))
     samples = random_groups(policy.model, options.prompts, PROMPT_TOKENS, options.response_tokens)
+    name = torch.cuda.get_device_name() if device.type == "cuda" else "CPU"
+    print(f"{name}, torch {torch.__version__}, {policy.model.num_parameters():,} parameters")
     time_sampling(policy, samples, budget)
     time_updates(policy, samples, budget)
 

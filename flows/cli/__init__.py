@@ -15,6 +15,7 @@ from rlvr.stages.artifacts.folders import remove_remade_roots
 COMMANDS = {
     "init": "workspace",
     "run": "workspace",
+    "doctor": "doctor",
     "preview": "preview",
     "grade": "grade",
     "audit": "audit",

@@ -1,8 +1,12 @@
 """The learning rate: a function of the iteration, so it has no state to save."""
 
-import math
+from __future__ import annotations
 
-from rlvr.stages.params.settings import UpdateParams
+import math
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rlvr.stages.params.settings import UpdateParams
 
 
 def learning_rate(params: UpdateParams, iteration: int, iterations: int) -> float:

@@ -23,9 +23,9 @@ class _Response(NamedTuple):
     token_ids: Indices
 
 
-def suits_compiling(policy: Policy) -> bool:
+def suits_compiling(device: torch.device, dtype: torch.dtype) -> bool:
     """FlexAttention has no backward pass on a CPU."""
-    return policy.device.type == "cuda" and policy.dtype == torch.bfloat16
+    return device.type == "cuda" and dtype == torch.bfloat16
 
 
 def try_compiling(policy: Policy) -> str | None:

@@ -10,7 +10,6 @@ from rlvr.stages.errors import UserError
 from rlvr.stages.policy.architecture import as_trained, auto_class, read_config, reading_model
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.policy.onednn import onednn_is_faster, use_onednn
-from rlvr.stages.policy.tokenizer import unlisted_turn_ends
 
 
 def load_policy(folder: Path, device: torch.device, dtype: torch.dtype) -> Policy:
@@ -43,12 +42,3 @@ def read_model(folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
     if device.type == "cpu" and dtype == torch.float32 and onednn_is_faster():
         use_onednn(model)
     return model
-
-
-def stop_tokens(policy: Policy, tokenizer: Any) -> frozenset[int]:
-    """Every id that the model or its tokenizer lists as the end of a response, or of a turn."""
-    stops: set[int] = set()
-    for source in (policy.model.generation_config, policy.config, tokenizer):
-        ids = getattr(source, "eos_token_id", None)
-        stops.update([ids] if isinstance(ids, int) else ids or [])
-    return frozenset(stops | unlisted_turn_ends(tokenizer, stops))

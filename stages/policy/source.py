@@ -5,7 +5,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from rlvr.stages.artifacts.fingerprint import digest
-from rlvr.stages.errors import UserError
+from rlvr.stages.errors import UserError, first_line
 
 MODEL_FILES = ["*.json", "*.safetensors", "*.jinja", "*.model", "*.tiktoken", "*.txt"]
 
@@ -52,7 +52,14 @@ def download(name: str, commit: str) -> Path:
 
 
 def _unavailable(name: str, error: Exception) -> UserError:
-    cause = str(error).strip().partition("\n")[0]
+    from huggingface_hub import is_offline_mode
+
+    if is_offline_mode():
+        return UserError(
+            f"model.name: {name} is no folder here, and with HF_HUB_OFFLINE set it is not in the "
+            "hub's cache (HF_HOME) either. `rlvr run prepare` fetches it, where there is internet."
+        )
+    cause = first_line(error)
     return UserError(
         f"model.name: {name} is no folder here, and the hub did not give it ({cause}). Check the "
         "name and model.revision; a private or gated model needs `hf auth login`."

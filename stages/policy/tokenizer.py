@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlvr.stages.artifacts.problems import Marks
-from rlvr.stages.errors import UserError
+from rlvr.stages.errors import UserError, first_line
 from rlvr.stages.hidden_imports import hidden
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
+
+    from rlvr.stages.policy.model import Policy
 
 USUAL_TURN_ENDS = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>")
 """A base model often has one of these in its vocabulary, but no template that says so."""
@@ -39,7 +41,7 @@ def load_tokenizer(folder: Path, *, without_torch: bool = False) -> "PreTrainedT
             folder, local_files_only=True, trust_remote_code=False
         )
     except Exception as error:  # The tokenizers library raises the bare class for a damaged file.
-        raise _no_tokenizer(folder, str(error).strip().partition("\n")[0]) from error
+        raise _no_tokenizer(folder, first_line(error)) from error
     # Given only a config.json, transformers makes a tokenizer with no vocabulary.
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise _no_tokenizer(folder, "it has no vocabulary")
@@ -64,6 +66,15 @@ def generation_prompt(tokenizer: "PreTrainedTokenizerBase") -> str:
     """What the chat template writes to open the assistant's turn."""
     opened = _rendered(tokenizer, [_QUESTION], add_generation_prompt=True)
     return _without_shared_start(opened, _rendered(tokenizer, [_QUESTION]))
+
+
+def stop_tokens(policy: "Policy", tokenizer: Any) -> frozenset[int]:
+    """Every id that the model or its tokenizer lists as the end of a response, or of a turn."""
+    stops: set[int] = set()
+    for source in (policy.model.generation_config, policy.config, tokenizer):
+        ids = getattr(source, "eos_token_id", None)
+        stops.update([ids] if isinstance(ids, int) else ids or [])
+    return frozenset(stops | unlisted_turn_ends(tokenizer, stops))
 
 
 def unlisted_turn_ends(tokenizer: "PreTrainedTokenizerBase", listed: set[int]) -> set[int]:

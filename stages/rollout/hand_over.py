@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, distributed
 
 from rlvr.stages.errors import EngineError
 from rlvr.stages.policy.lora import adapted_layers, base_weights, merged_weights
@@ -31,7 +31,7 @@ class HandOver:
 
     def prove(self, adapter_rank: int) -> None:
         """Find a reload that replaces every tensor, and whether an adapter arrives whole."""
-        if skipped := self._tensors.replace(self._checkpoint()):
+        if skipped := self._replace():
             self._tensors.write_directly(skipped)
             self._reload()
         self._comparable = self._found(self._weights())
@@ -58,8 +58,12 @@ class HandOver:
             raise EngineError(f"it holds another version of {_some(stale)} than the trainer.")
 
     def _reload(self) -> None:
-        if skipped := self._tensors.replace(self._checkpoint()):
+        if skipped := self._replace():
             raise EngineError(f"a reload does not replace {_some(skipped)}.")
+
+    def _replace(self) -> list[str]:
+        skipped = self._tensors.replace(as_in_a_checkpoint(self._model, self._weights()))
+        return sorted(set().union(*_of_all_workers(skipped)))
 
     def _try_adapter(self, factors: dict[str, Tensor]) -> None:
         """vLLM passes over layers that it cannot place. Of each, one factor is never divided."""
@@ -76,7 +80,7 @@ class HandOver:
         """Norms start out all alike, so only matrices can be told apart."""
         sums = checksums((item for item in weights if item[1].ndim > 1), self._dtype)
         held = set(self._tensors.checksums().values()) - {0}
-        return {name for name, value in sums.items() if value in held}
+        return set.intersection(*_of_all_workers(name for name in sums if sums[name] in held))
 
     def _weights(self) -> Iterable[tuple[str, Tensor]]:
         merging = self.merges and adapted_layers(self._model)
@@ -85,8 +89,12 @@ class HandOver:
     def _factors(self) -> dict[str, Tensor]:
         return {} if self.merges else trained_factors(self._model)
 
-    def _checkpoint(self) -> Iterable[tuple[str, Tensor]]:
-        return as_in_a_checkpoint(self._model, self._weights())
+
+def _of_all_workers(names: Iterable[str]) -> list[set[str]]:
+    """They gather weights together, so they have to decide alike."""
+    everyone: list[Any] = [None] * distributed.get_world_size()
+    distributed.all_gather_object(everyone, set(names))
+    return everyone
 
 
 def _some(names: list[str]) -> str:

@@ -12,7 +12,7 @@ from torch import Tensor
 from rlvr.stages.policy.architecture import skeleton
 from rlvr.stages.policy.lora import NAME, WEIGHTS, adapted_layers, linear_layers, unadapted_experts
 from rlvr.stages.policy.model import full_tensor
-from rlvr.stages.rollout.vllm_start import config_folder
+from rlvr.stages.rollout.vllm_start import as_vllm_sees
 
 Factors = dict[str, Tensor]
 """By peft's names. B includes the scale, so that vLLM multiplies by 1 and changes no bit."""
@@ -20,7 +20,6 @@ Factors = dict[str, Tensor]
 
 def engine_settings(model: Any, dtype: torch.dtype, rank: int) -> dict[str, Any]:
     """Empty where vLLM takes no such adapter."""
-    from vllm.config import ModelConfig
     from vllm.config.lora import MaxLoRARanks
     from vllm.model_executor.model_loader import get_model_cls
     from vllm.model_executor.models import supports_lora
@@ -29,8 +28,7 @@ def engine_settings(model: Any, dtype: torch.dtype, rank: int) -> dict[str, Any]
     on_cpu = model.device.type == "cpu"
     has_kernels = not unadapted_experts(model) if on_cpu else dtype != torch.float32
     room = min((each for each in get_args(MaxLoRARanks) if each >= rank), default=None)
-    config = ModelConfig(str(config_folder(model)), skip_tokenizer_init=True)
-    if not (has_kernels and room and supports_lora(get_model_cls(config))):
+    if not (has_kernels and room and supports_lora(get_model_cls(as_vllm_sees(model)))):
         return {}
     targets = sorted({name.rpartition(".")[2] for name in linear_layers(skeleton(model.config))})
     return {"enable_lora": True, "max_lora_rank": room, "lora_target_modules": targets}

@@ -13,7 +13,7 @@ from rlvr.stages.policy.nvidia import compiler_fault
 from rlvr.stages.rollout.engine import Completion, Request
 from rlvr.stages.rollout.hand_over import HandOver
 from rlvr.stages.rollout.vllm_adapter import engine_settings
-from rlvr.stages.rollout.vllm_start import VllmSetup, set_variables, start_vllm
+from rlvr.stages.rollout.vllm_start import VllmSetup, set_variables, sparing_the_trainer, start_vllm
 
 
 class VllmEngine:
@@ -25,8 +25,9 @@ class VllmEngine:
         if self._on_gpu and (fault := compiler_fault()):
             raise EngineError(fault)
         model, rank = text_model(policy.model), setup.lora_rank
-        lora = engine_settings(model, policy.dtype, rank) if rank else {}
-        self._llm = start_vllm(model, policy.dtype, setup, **lora)
+        with sparing_the_trainer(model):
+            lora = engine_settings(model, policy.dtype, rank) if rank else {}
+            self._llm = start_vllm(model, policy.dtype, setup, **lora)
         try:
             self._weights = HandOver(self._llm, model, policy.dtype)
             self.release()
@@ -73,6 +74,7 @@ class VllmEngine:
 
     def close(self) -> None:
         self._weights.adapter.close()
+        del self._weights  # on a GPU, no other engine can start while this one's tensors live
         self._shut_down()
 
     def _refresh(self) -> None:

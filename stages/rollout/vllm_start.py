@@ -67,16 +67,27 @@ def config_folder(model: Any) -> Path:
     return folder
 
 
+def as_vllm_sees(model: Any) -> Any:
+    from vllm.config import ModelConfig
+
+    return ModelConfig(str(config_folder(model)), skip_tokenizer_init=True)
+
+
 def start_vllm(model: Any, dtype: torch.dtype, setup: VllmSetup, **others: Any) -> Any:
     from vllm import LLM
 
+    caches = True
     if model.device.type == "cuda":
         torch.cuda.empty_cache()
         others |= {"enable_sleep_mode": True, "gpu_memory_utilization": setup.memory}
         others |= NCCL_ONLY if setup.tensor_parallel > 1 else {}
     else:
-        others |= {"enforce_eager": True}
-    with _explaining_memory(), _sparing_the_trainer(model):
+        # On a CPU, a seeded request fails if its prompt is cut in chunks. Only with such chunks
+        # can a recurrent layer's state be cached.
+        seen = as_vllm_sees(model)
+        caches = not (seen.is_hybrid or seen.is_attention_free)
+        others |= {"enforce_eager": True, "enable_chunked_prefill": False}
+    with _explaining_memory():
         return LLM(
             model=str(config_folder(model)),
             load_format="dummy",
@@ -85,7 +96,7 @@ def start_vllm(model: Any, dtype: torch.dtype, setup: VllmSetup, **others: Any) 
             skip_tokenizer_init=True,
             generation_config="vllm",  # not the model's own top-k or repetition penalty
             logprobs_mode="processed_logprobs",  # after temperature, as the trainer's are
-            enable_prefix_caching=True,
+            enable_prefix_caching=caches,
             distributed_executor_backend="external_launcher" if setup.in_group else "uni",
             tensor_parallel_size=setup.tensor_parallel,
             use_tqdm_on_load=False,
@@ -107,7 +118,7 @@ def _explaining_memory() -> Iterator[None]:
 
 
 @contextmanager
-def _sparing_the_trainer(model: Any) -> Iterator[None]:
+def sparing_the_trainer(model: Any) -> Iterator[None]:
     """vLLM changes transformers in this process, which the trainer and its reference use too.
 
     It registers configuration classes of its own. Where it runs transformers' code for a model, it

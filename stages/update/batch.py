@@ -1,12 +1,16 @@
 """An iteration's training samples, and their division into optimizer steps."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rlvr.stages.artifacts.batch import Batch, Ids, Logprobs, Mask
+if TYPE_CHECKING:
+    from rlvr.stages.artifacts.batch import Batch, Ids, Logprobs, Mask
 
 PROBE_TOKENS = 64
 """Over this many tokens, rounding errors in the log-probs average out."""

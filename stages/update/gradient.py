@@ -1,19 +1,24 @@
 """One mini-batch's gradient, accumulated over micro-batches."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rlvr.stages.params.settings import Params
 from rlvr.stages.policy.logprobs import pack_responses, response_logprobs
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.policy.packing import Pack
 from rlvr.stages.update.batch import Sample, split_by_tokens
 from rlvr.stages.update.loss import LossInputs, Objective, policy_loss
 from rlvr.stages.update.process_group import ONE_PROCESS, ProcessGroup
+
+if TYPE_CHECKING:
+    from rlvr.stages.params.settings import Params
 
 _ZERO = np.zeros(1, np.int32)
 FILLER = [Sample(0, _ZERO, _ZERO, np.zeros(1, np.float32), np.ones(1, bool), 0.0)]

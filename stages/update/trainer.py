@@ -1,11 +1,14 @@
 """An iteration's optimizer steps."""
 
+from __future__ import annotations
+
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -13,7 +16,6 @@ from torch.nn.utils import clip_grad_norm_
 
 from rlvr.stages.errors import MismatchError, UserError
 from rlvr.stages.params.schedule import learning_rate
-from rlvr.stages.params.settings import Params
 from rlvr.stages.policy.devices import HOST
 from rlvr.stages.policy.lora import adapters_off
 from rlvr.stages.policy.model import Policy, full_tensor
@@ -21,6 +23,9 @@ from rlvr.stages.update.batch import PROBE_TOKENS, Sample, split_by_group
 from rlvr.stages.update.gradient import Minibatch
 from rlvr.stages.update.optimizer_state import load_optimizer_state, save_optimizer_state
 from rlvr.stages.update.process_group import ONE_PROCESS, ProcessGroup
+
+if TYPE_CHECKING:
+    from rlvr.stages.params.settings import Params
 
 MAX_MISMATCH = {torch.float32: 0.01, torch.bfloat16: 0.1}
 """Limits on the mean absolute difference of log-probs, above what rounding explains."""

@@ -18,11 +18,11 @@ from rlvr.stages.policy.devices import (
     choose_device,
     choose_dtype,
 )
-from rlvr.stages.policy.loading import load_policy, stop_tokens
+from rlvr.stages.policy.loading import load_policy
 from rlvr.stages.policy.lora import ADAPTER, add_adapters, load_adapter
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.policy.saving import save_policy
-from rlvr.stages.policy.tokenizer import load_tokenizer
+from rlvr.stages.policy.tokenizer import load_tokenizer, stop_tokens
 from rlvr.stages.rollout.engine import Completion, Engine, Request, engine_for
 from rlvr.stages.rollout.stage import check_context
 from rlvr.stages.rollout.trial import check_trial, draw_trial
@@ -193,7 +193,7 @@ class Worker:
         if params.model.lora.rank and not self._checkpoint:
             self._add_adapters()
         self._update_advice += advice.before_training(policy, params, self._needs, self._room)
-        compiles = params.compute.torch_compile and suits_compiling(policy)
+        compiles = params.compute.torch_compile and suits_compiling(policy.device, policy.dtype)
         if compiles and (cause := try_compiling(policy)):
             self._stay_uncompiled(cause)
         if params.update.kl and not params.model.lora.rank:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 
-from rlvr.stages.errors import UserError
+from rlvr.stages.errors import UserError, first_line
 from rlvr.stages.params.settings import Params
 from rlvr.stages.worker.reaper import reaping_agents
 
@@ -86,7 +86,7 @@ def _connect(address: str) -> None:
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         raise UserError(
             f"cluster.address: no Ray cluster answers at {address} ({cause}). Run this on one of "
             "its nodes, or set the address to null for a local Ray."

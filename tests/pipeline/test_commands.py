@@ -29,7 +29,11 @@ def test_help_lists_the_commands_and_imports_nothing_heavy(tmp_path):
         ("group_size: 8", "group_sise: 8", "Did you mean rollout.group_size"),
         ("group_size: 8", "group_size: 1", "must be at least 2"),
         ("problems.jsonl", "absent.jsonl", "absent.jsonl does not exist"),
-        ("./model", "nobody/no-such-model", "nobody/no-such-model is no folder here"),
+        (
+            "./model",
+            "nobody/no-such-model",
+            "nobody/no-such-model is no folder here, and with HF_HUB_OFF",
+        ),
     ],
 )
 def test_bad_settings_are_refused_before_anything_heavy_loads(

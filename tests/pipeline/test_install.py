@@ -51,6 +51,7 @@ def test_an_installed_rlvr_runs_in_a_folder_with_a_space_and_its_own_flows(
     clean = {"PATH": f"{venv / 'bin'}{os.pathsep}{os.defpath}", "PYTHONPATH": None}
     where = command(workspace, "python", "-c", "import rlvr; print(rlvr.__file__)", **clean)
     assert where.stdout.startswith(str(venv))
+    assert "sandbox        ok" in command(tmp_path, "rlvr", "doctor", "sandbox", **clean).stdout
     command(tmp_path, "rlvr", "init", "recipe", "--recipe", "lora", **clean)
     command(tmp_path, "rlvr", "init", workspace, **clean)
     shutil.copytree(

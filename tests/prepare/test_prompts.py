@@ -250,7 +250,7 @@ def test_a_tokenizers_own_marks_are_stored_beside_the_fingerprint(byte_tokenizer
 def test_sampling_stops_at_a_turns_end_that_the_model_does_not_list(
     byte_tokenizer, template, token
 ):
-    from rlvr.stages.policy.loading import stop_tokens
+    from rlvr.stages.policy.tokenizer import stop_tokens
 
     tokenizer = byte_tokenizer(template)
     tokenizer.add_tokens([token, "<|im_start|>", "<|aha|>"], special_tokens=True)

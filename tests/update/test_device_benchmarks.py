@@ -1,4 +1,4 @@
-"""The scripts that people run first on a new GPU, at a size for a CPU."""
+"""The script that people run on a new GPU, at a size for a CPU."""
 
 import subprocess
 import sys
@@ -15,10 +15,6 @@ def output_of(script, *options):
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
-
-
-def test_the_device_check_passes():
-    assert output_of("device_check.py").count(") ok") >= 10
 
 
 def test_the_update_is_timed_beside_its_baseline():
