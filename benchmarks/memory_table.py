@@ -1,61 +1,27 @@
-"""The calculated tables of docs/scale.md: `python benchmarks/memory_table.py`. Nothing is run."""
+"""The calculated table of docs/scale.md: `python benchmarks/memory_table.py`. Nothing is run."""
 
+import harness  # noqa: F401 (it puts the tests' helpers on the path)
 import torch
-from transformers import Qwen3Config
 
-from rlvr.stages.params.settings import Params
-from rlvr.stages.worker.memory import footprint
+from rlvr.stages.worker import memory
+from support.real_sizes import config_of
+from support.reference import settings
 
-SHAPES = {  # width, MLP width, layers, query heads, tied head
-    "0.6B": (1024, 3072, 28, 16, True),
-    "4B": (2560, 9728, 36, 32, True),
-    "8B": (4096, 12288, 36, 32, False),
-}
-KEY_HEADS, HEAD_SIZE, TOKENS = 8, 128, 8192
-METHODS = {"full": Params(), "LoRA 16": Params.model_validate({"model": {"lora": {"rank": 16}}})}
+GPU = 80 * 10**9
+MODELS = {"0.6B": "Qwen3-0.6B", "4B": "Qwen3-4B-Base", "8B": "Qwen3-8B", "32B": "Qwen3-32B"}
+METHODS = {"whole": 0, "LoRA 16": 16}
 
 
-def config(width: int, mlp: int, layers: int, heads: int, tied: bool) -> Qwen3Config:
-    return Qwen3Config(
-        vocab_size=151936,
-        hidden_size=width,
-        intermediate_size=mlp,
-        num_hidden_layers=layers,
-        num_attention_heads=heads,
-        num_key_value_heads=KEY_HEADS,
-        head_dim=HEAD_SIZE,
-        tie_word_embeddings=tied,
-    )
-
-
-def row(*cells: str | float) -> str:
-    return "| " + " | ".join(c if isinstance(c, str) else f"{c / 1e9:.1f}" for c in cells) + " |"
-
-
-def state_rows() -> list[str]:
-    rows = []
-    for name, shape in SHAPES.items():
-        for method, params in METHODS.items():
-            one, eight = (footprint(config(*shape), params, torch.bfloat16, n) for n in (1, 8))
-            # One more than are kept, while the newest is written; then the published one, twice.
-            disk = (params.train.keep_checkpoints + 3) * one.checkpoint
-            sizes = (one.training, eight.training, one.resting, eight.resting, eight.offloaded)
-            rows.append(row(name, method, *sizes, one.checkpoint, disk))
-    return rows
-
-
-def working_rows() -> list[str]:
-    rows = []
-    for name, shape in SHAPES.items():
-        width, mlp, layers, heads, _ = shape
-        needs = footprint(config(*shape), Params(), torch.bfloat16, 1)
-        # The bytes that autograd keeps of one layer under bf16 autocast, as counted on a CPU.
-        layer = TOKENS * (26 * width + 8 * mlp + (16 * heads + 6 * KEY_HEADS) * HEAD_SIZE)
-        recomputed = layer + TOKENS * 4 * width * layers
-        cache = 4096 * 4 * layers * KEY_HEADS * HEAD_SIZE
-        rows.append(row(name, needs.loading, needs.arithmetic, layers * layer, recomputed, cache))
-    return rows
+def row(size: str, method: str, workers: int) -> str:
+    changes = {"model.lora.rank": METHODS[method], "compute.gradient_checkpointing": True}
+    params = settings(changes)
+    needs = memory.footprint(config_of(f"Qwen/{MODELS[size]}"), params, torch.bfloat16, workers)
+    peaks = [memory.update_peak(needs, GPU, offload) for offload in (False, True)]
+    sizes = [needs.loading, *peaks, needs.resting, needs.offloaded, needs.arithmetic]
+    cells = [size, method, str(workers), *(f"{n / 1e9:.1f}" for n in [*sizes, needs.checkpoint])]
+    return "| " + " | ".join(cells) + " |" if needs.loading < GPU > peaks[1] else ""
 
 
 if __name__ == "__main__":
-    print(*state_rows(), "", *working_rows(), sep="\n")
+    rows = (row(size, method, count) for size in MODELS for method in METHODS for count in (1, 8))
+    print(*filter(None, rows), sep="\n")

@@ -1,4 +1,5 @@
-# Grade-school math with a small instruct model, sized for one GPU. Not yet run at this size.
+# Grade-school math with a small instruct model. Not yet run at this size.
+# Hardware: 1 GPU of 80 GB.
 model:
   name: Qwen/Qwen2.5-0.5B-Instruct
 data:

@@ -1,6 +1,7 @@
 # The set-up of "Your Group-Relative Advantage Is Biased" (arXiv 2601.08521), with its five
 # benchmarks. Not yet run at this size. "Ours" marks a value that is not taken from the paper.
 # Its comparison: `rlvr compare grpo grpo+hadw gspo gspo+hadw --seeds 3`.
+# Hardware: 8 GPUs of 80 GB.
 algorithm: grpo
 model:
   name: Qwen/Qwen3-4B-Base    # the paper also has Qwen3-8B-Base and Llama-3.2-3B-Instruct
@@ -38,3 +39,6 @@ evaluate:
   every: 20
 compute:
   gradient_checkpointing: true
+  vllm_memory: 0.7
+cluster:
+  workers: 8

@@ -1,5 +1,5 @@
-# MATH with LoRA, sized for one 80 GB GPU: only the adapters have gradients and optimiser state.
-# Not yet run at this size.
+# MATH with LoRA: only the adapters have gradients and optimizer state. Not yet run at this size.
+# Hardware: 1 GPU of 80 GB.
 model:
   name: Qwen/Qwen2.5-3B-Instruct
   lora: {rank: 16, alpha: 32}

@@ -1,5 +1,5 @@
-# Short Python functions, graded by their tests in the sandbox (docs/code.md), sized for one GPU.
-# Not yet run at this size.
+# Short Python functions, graded by their tests in the sandbox (docs/code.md). Not yet run at this size.
+# Hardware: 1 GPU of 80 GB.
 model:
   name: Qwen/Qwen2.5-Coder-1.5B-Instruct
 data:

@@ -2,6 +2,7 @@
 # The model, the data and avg@32 on AIME24 are the paper's; every other value is ours. The paper
 # also evaluates on LiveCodeBench, which has no short name: add your copy to data.eval.
 # Its comparison, in which "GRPO" is dapo: `rlvr compare dapo gspo tic --seeds 3`.
+# Hardware: 1 GPU of 80 GB.
 algorithm: tic
 model:
   name: Qwen/Qwen3-1.7B       # the paper also has Qwen3-8B

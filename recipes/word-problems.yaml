@@ -2,6 +2,7 @@
 # It needs two files in the workspace, MAWPS and SVAMP as github.com/QwenLM/Qwen2.5-Math publishes them:
 #   curl -fLo mawps.jsonl https://raw.githubusercontent.com/QwenLM/Qwen2.5-Math/main/evaluation/data/mawps/test.jsonl
 #   curl -fLo svamp.jsonl https://raw.githubusercontent.com/QwenLM/Qwen2.5-Math/main/evaluation/data/svamp/test.jsonl
+# Hardware: 1 CPU with 8 GB.
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
 data:
