@@ -72,7 +72,8 @@ def prefect_client() -> Iterator[None]:
 def _shared(state: Path) -> dict[str, str] | None:
     """The server of `rlvr serve`; or in a stage that of its DVC, which the first stage starts."""
     served = read_live(serve_record(state))
-    if "api" in served:
+    # On a cluster, its loopback may be that of the login node.
+    if "api" in served and served.get("host") in (None, socket.gethostname()):
         return served
     if not (dvc := dvc_above()):
         return None

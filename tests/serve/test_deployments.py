@@ -1,15 +1,18 @@
 """What a restart of `rlvr serve` keeps, on a real Prefect server."""
 
 import json
+import socket
 
 import pytest
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import ArtifactCreate, DeploymentUpdate
 from prefect.client.schemas.schedules import CronSchedule
 
+from rlvr.flows.services import prefect_server
 from rlvr.flows.services.serve.deployments import Deployments, cron_schedule
 from rlvr.flows.services.serve.links import mend_links
 from rlvr.flows.tracking.addresses import serve_record
+from rlvr.flows.tracking.in_progress import live_record
 from rlvr.flows.tracking.mlflow_runs import connect
 from support.serving import post
 
@@ -37,6 +40,14 @@ def schedules(deployment):
 
 
 @pytest.mark.parametrize("slug", [None, "mine"])
+def test_a_run_shares_the_served_prefect_only_on_its_host(tmp_path, monkeypatch):
+    served = {"api": "http://127.0.0.1:1/api", "host": socket.gethostname()}
+    with live_record(serve_record(tmp_path), served):
+        assert prefect_server._shared(tmp_path) == served
+        monkeypatch.setattr(socket, "gethostname", lambda: "a-compute-node")
+        assert prefect_server._shared(tmp_path) is None
+
+
 def test_what_was_saved_in_the_ui_stays_and_options_last_as_long_as_the_command(
     prefect, client, new_workspace, slug
 ):

@@ -103,6 +103,7 @@ def _servers(
         stack.enter_context(prefect_server(state, public))
         if public:
             addresses |= {"api": os.environ["PREFECT_API_URL"], "log": os.environ[OWN_SERVER]}
+            addresses["host"] = socket.gethostname()
         stack.enter_context(live_record(serve_record(state), addresses))
         if not named_mlflow:
             stack.enter_context(mlflow_ui(state, host, ports[-1], mlflow))
