@@ -22,7 +22,7 @@ test-slow: env
 	$(BIN)/$(PYTEST) -m "slow and not vllm"
 
 test-vllm: .venv-vllm/built
-	.venv-vllm/bin/$(PYTEST) -m vllm tests/with_vllm
+	CUDA_VISIBLE_DEVICES= .venv-vllm/bin/$(PYTEST) -m vllm tests/with_vllm
 
 lint: env
 	$(BIN)/ruff check .

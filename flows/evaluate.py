@@ -2,11 +2,11 @@
 
 import json
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from rlvr.flows.run.experiment import evaluation_conditions, record_published, stored_evaluation
-from rlvr.flows.run.resident import start_published
 from rlvr.flows.run.resources import Run
 from rlvr.flows.services.definition import stage_flow
 from rlvr.flows.tracking.terminal import say, warn
@@ -15,7 +15,9 @@ from rlvr.stages.errors import UserError
 from rlvr.stages.evaluate.results import Evaluation
 from rlvr.stages.evaluate.stage import EvalSets, eval_sets, evaluate_policy
 from rlvr.stages.evaluate.wording import no_verdict_warning, result_line
+from rlvr.stages.params.model import LoraParams
 from rlvr.stages.rollout.engine import Sampler
+from rlvr.stages.worker.start import start_sampler, start_worker
 
 
 @stage_flow
@@ -53,7 +55,9 @@ def _evaluate_trained(run: Run, sets: EvalSets) -> None:
             "The base model has not been evaluated with these settings and sets. "
             "Run `rlvr evaluate --policy base`, or `dvc repro`."
         )
-    with closing(start_published(spec)) as worker:
+    merged = spec.params.changed("model", lora=LoraParams())
+    start = partial(start_worker, base=policy, shared=spec.journals)
+    with closing(start_sampler(merged, start, warn)) as worker:
         trained = _score(run, worker, sets, folder / "trained", "trained")
     metrics = {
         which: {name: result.headline() for name, result in evaluation.sets.items()}

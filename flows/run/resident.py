@@ -2,19 +2,16 @@
 
 import gc
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.artifacts.batch import Batch
-from rlvr.stages.artifacts.checkpoints import POLICY, begin_checkpoint
+from rlvr.stages.artifacts.checkpoints import begin_checkpoint
 from rlvr.stages.artifacts.layout import IterationFiles
 from rlvr.stages.artifacts.samples import read_advantages
 from rlvr.stages.artifacts.tables import Header, read_header
 from rlvr.stages.errors import CompileError, MismatchError, UserError
-from rlvr.stages.params.model import LoraParams
 from rlvr.stages.params.settings import Params
-from rlvr.stages.policy.nvidia import driver_version
 from rlvr.stages.rollout.engine import Sampler
 from rlvr.stages.update.batch import TrainingBatch
 from rlvr.stages.update.learner import Learner
@@ -133,20 +130,6 @@ class ResidentPolicy:
         worker, self._worker = self._worker, None
         if worker:
             worker.close()
-
-
-def start_published(spec: Spec) -> AnyWorker:
-    """A sampler of artifacts/policy. In bf16, merged weights would lose most of a young adapter."""
-    params, base, checkpoint = spec.params, spec.artifacts / POLICY, None
-    precision, may_be_gpu = params.model.precision, params.compute.device != "cpu"
-    on_gpu = may_be_gpu and (params.cluster.address or driver_version())
-    rounds = precision == "bf16" or (precision == "auto" and on_gpu)
-    if params.model.lora.rank and rounds and spec.published_key():
-        base, checkpoint = spec.base_model, spec.artifacts  # whose policy/ is a checkpoint's
-    else:
-        params = params.changed("model", lora=LoraParams())
-    start = partial(start_worker, base=base, checkpoint=checkpoint, shared=spec.journals)
-    return start_sampler(params, start, warn)
 
 
 def _is_ours_in_format_1(header: Header, spec: Spec, version: int) -> bool:

@@ -1,4 +1,4 @@
-"""LoRA as an adapter of vLLM's. Merged into bf16 weights, most of a young one would round away."""
+"""LoRA as an adapter of vLLM's, which then computes and rounds it as the trainer does."""
 
 import json
 from pathlib import Path

@@ -7,8 +7,8 @@ from rlvr.stages.worker.memory import Footprint, update_peak
 
 NO_VLLM = "CUDA is here but vLLM is not, so sampling is slower. Add the [vllm] extra."
 ROUNDED_ADAPTERS = (
-    "vLLM takes no such adapter for this model, so it samples from merged weights, and bf16 "
-    "rounds much of a young adapter away. rollout.engine: torch follows the adapter."
+    "vLLM takes no adapter for this model here, so it samples from merged weights, rounded to "
+    "bf16. rollout.engine: torch samples with the adapter."
 )
 
 

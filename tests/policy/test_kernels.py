@@ -1,15 +1,18 @@
 """What the compiled update computes, as far as a CPU can show. tests/with_gpu has the rest."""
 
 import random
+from functools import cache, partial
 from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
+from torch._dynamo.testing import CompileCounterWithBackend
 from torch.nn.functional import scaled_dot_product_attention
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from rlvr.stages.policy import kernels
+from rlvr.stages.doctor.workload import random_groups
+from rlvr.stages.policy import kernels, logprobs
 from rlvr.stages.policy.attention import tree_mask
 from rlvr.stages.policy.compiling import try_compiling
 from rlvr.stages.policy.model import Policy, head_chunk
@@ -28,10 +31,10 @@ def uncompiled():
         yield
 
 
-def gradient_of(policy, samples, recompute=False):
+def gradient_of(policy, samples, recompute=False, budget=40):
     if recompute:
         policy.recompute_layers()
-    Minibatch(policy, samples, settings({"rollout.temperature": 0.7}), 40).backward()
+    Minibatch(policy, samples, settings({"rollout.temperature": 0.7}), budget).backward()
     return gradient(policy.model)
 
 
@@ -120,17 +123,41 @@ def test_a_chunk_of_the_head_grows_with_the_gpu():
     assert rows == [617, 2056] and head_chunk(151936, "cpu", 10**12) == 220
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_the_compiled_layers_and_head_give_the_plain_gradient(monkeypatch, dtype):
-    """Through torch's real compiler, and FlexAttention's own definition in both directions."""
-    from torch.nn.attention import flex_attention as flex
+@pytest.fixture
+def flex_on_a_cpu(monkeypatch):
+    """FlexAttention's own definition, which has a backward pass. Its kernel for a CPU has none."""
+    monkeypatch.setattr("torch.nn.attention.flex_attention._validate_device", lambda *_: None)
+    yield
+    kernels.compiled.cache_clear()
+    torch.compiler.reset()
 
-    monkeypatch.setattr(flex, "_validate_device", lambda *_: None)
-    monkeypatch.setattr(kernels, "flex_attention", torch.compiler.disable(flex.flex_attention))
-    policy = Policy(tiny_model("qwen3"), dtype)
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+def test_the_fused_layers_and_head_give_the_plain_gradient(flex_on_a_cpu, monkeypatch):
+    """Through torch's real compiler, which leaves out only the attention."""
+    monkeypatch.setattr(kernels, "flex_attention", torch.compiler.disable(kernels.flex_attention))
+    policy = Policy(tiny_model("qwen3"))
     policy.head_chunk, samples = 7, scored(policy.model, overlapping_rows(), 0.7)
-    expected = gradient_of(Policy(tiny_model("qwen3")), samples)
-    rounding = relative_error(gradient_of(policy, samples), expected)
+    expected = gradient_of(policy, samples)
     assert try_compiling(policy) is None
-    assert relative_error(gradient_of(policy, samples, True), expected) < max(1e-5, 2 * rounding)
+    assert relative_error(gradient_of(policy, samples, recompute=True), expected) < 1e-5
+
+
+@pytest.mark.slow
+def test_in_bf16_a_layer_is_one_graph_for_every_length(flex_on_a_cpu, monkeypatch):
+    """With its attention inside, as on a GPU. The graphs are traced, and then run op by op."""
+    counter = CompileCounterWithBackend("aot_eager")
+    traced = cache(partial(torch.compile, backend=counter, dynamic=True, fullgraph=True))
+    monkeypatch.setattr(logprobs, "compiled", lambda function: function)
+    policy = Policy(tiny_model("qwen3", head_dim=16), torch.bfloat16)
+    batches = [random_groups(policy.model, 2, 30, longest) for longest in (16, 100, 40)]
+    exact = [gradient_of(Policy(policy.model), each, budget=768) for each in batches]
+    plain = [gradient_of(policy, each, budget=768) for each in batches]
+    with patch.object(kernels, "compiled", traced):
+        policy.compile_layers()
+        fused, first = [gradient_of(policy, batches[0], budget=768)], counter.frame_count
+        fused += [gradient_of(policy, each, budget=768) for each in batches[1:]]
+    assert counter.frame_count == first > 0
+    for found, rounded, expected in zip(fused, plain, exact, strict=True):
+        assert relative_error(found, expected) < 2 * relative_error(rounded, expected)

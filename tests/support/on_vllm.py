@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM
 
 from rlvr.stages.policy.architecture import text_model
 from rlvr.stages.rollout.engine import Request
-from rlvr.stages.rollout.vllm_start import _sparing_the_trainer
+from rlvr.stages.rollout.vllm_start import sparing_the_trainer
 from rlvr.stages.worker.start import start_sampler, start_worker
 from support.batches import learn, sample_of
 from support.reference import plain_logprobs, settings
@@ -87,7 +87,7 @@ def served_gap(folder, precision):
     from vllm import LLM, SamplingParams
 
     model, asked = AutoModelForCausalLM.from_pretrained(folder), requests(4)
-    with _sparing_the_trainer(text_model(model)):
+    with sparing_the_trainer(text_model(model)):
         llm = LLM(
             str(folder),
             dtype={"fp32": "float32", "bf16": "bfloat16"}[precision],

@@ -34,7 +34,7 @@ def train_case(kind, case, folder, out):
     """A step on given samples, with the head in several chunks; then the sampler is checked."""
     changes = {"rollout.engine": "torch", "train.max_mismatch": 1e9, "update.learning_rate": 1e-5}
     params = settings(changes | {"compute.torch_compile": False} | CASES[case][1])
-    with fused_on_a_cpu(), patch.object(local, "suits_compiling", lambda _: True):
+    with fused_on_a_cpu(), patch.object(local, "suits_compiling", lambda *_: True):
         worker = kind(params, folder / case / "base", None, 0, training=True)
         worker.policy.head_chunk = 5
         rows = overlapping_rows()

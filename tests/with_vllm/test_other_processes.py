@@ -20,10 +20,14 @@ from support.workspaces import tiny_workspace
 pytestmark = pytest.mark.vllm
 
 
-def test_each_of_two_workers_feeds_its_own_vllm_from_the_shards(tmp_path):
-    params = settings(LORA | {"cluster.workers": 2, "compute.device": "cpu"})
+@pytest.mark.parametrize("split", [1, 2], ids=["an engine each", "one engine over both"])
+def test_two_workers_feed_vllm_from_their_shards(tmp_path, split):
+    cluster = {"cluster.workers": 2, "compute.vllm_tensor_parallel": split}
+    params = settings(LORA | cluster | {"compute.device": "cpu"})
     with closing(start_worker(params, save_tiny_model(tmp_path / "base", **SHAPE))) as workers:
+        assert workers.start_engine() is None
         old = samples_of(workers)
+        assert len(old) == 8
         assert learn(workers, old, mismatch_weights=True)["mismatch"] < 1e-3
         new = samples_of(workers, 1) + samples_of(workers)
         workers.save_policy(tmp_path / "policy")
