@@ -1,7 +1,7 @@
 """What rlvr uses of a library that the library does not promise to keep.
 
 Each test names the one file that uses it, and fails when an upgrade has moved it. vLLM's internals
-(stages/rollout/vllm_engine.py) are held by tests/with_vllm, which runs the real engine.
+(stages/rollout/vllm_*.py) are held by tests/with_vllm, which runs the real engine.
 """
 
 import asyncio
@@ -87,7 +87,7 @@ def test_transformers_reads_its_attention_from_the_config_at_each_pass():
 
 
 def test_transformers_gives_weights_their_names_in_a_checkpoint():
-    """stages/rollout/vllm_engine.py"""
+    """stages/policy/saving.py. tests/policy/test_families.py holds `_weight_conversions`."""
     from transformers.core_model_loading import revert_weight_conversion
 
     from support.tiny import tiny_model

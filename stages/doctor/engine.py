@@ -51,7 +51,9 @@ def vllm_sleep() -> str:
                 f"Asleep, vLLM frees only {freed / 1e9:.1f} of {taken / 1e9:.1f} GB. Remove "
                 "expandable_segments from PYTORCH_CUDA_ALLOC_CONF, or set rollout.engine: torch."
             )
-        return f"it frees {freed / 1e9:.1f} GB, wakes, and {_follows(policy, engine)}"
+        words = f"it frees {freed / 1e9:.1f} GB, wakes, and {_follows(policy, engine)}"
+    with _engine():  # as a run does when it goes back to a checkpoint
+        return f"{words}; a second engine starts after it"
 
 
 @contextmanager

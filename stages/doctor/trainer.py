@@ -18,7 +18,7 @@ from rlvr.stages.doctor.workload import (
     random_model,
 )
 from rlvr.stages.policy.compiling import suits_compiling, try_compiling
-from rlvr.stages.policy.devices import MICRO_BATCH_TOKENS, SAMPLING_TOKENS, choose_dtype
+from rlvr.stages.policy.devices import SAMPLING_TOKENS, choose_dtype
 from rlvr.stages.policy.lora import adapter_weights, add_adapters
 from rlvr.stages.policy.model import Policy, full_tensor
 from rlvr.stages.rollout.torch_engine import TorchEngine
@@ -31,6 +31,8 @@ FP32_TOLERANCE = 1e-4
 BF16_FACTOR = 2
 """In bf16 our error may be this many times that of the padded reference in bf16."""
 CASES = ("a prefix tree", "packed rows", "gradient checkpointing", "LoRA")
+BUDGET = 1024
+"""Tokens in a micro-batch. In fp32, more would not fit a GPU of 24 GB."""
 PROMPT = list(range(1, 21))
 
 
@@ -56,7 +58,7 @@ def fused_update() -> str:
 def torch_engine() -> str:
     device = usable_device()
     policy = Policy(random_model(device), choose_dtype("auto", device))
-    engine = TorchEngine(policy, frozenset(), SAMPLING_TOKENS, MICRO_BATCH_TOKENS[device.type])
+    engine = TorchEngine(policy, frozenset(), SAMPLING_TOKENS, BUDGET)
     mismatch, limit = (
         mismatch_of(draw_trial(engine, PROMPT, 64), policy),
         MAX_MISMATCH[policy.dtype],
@@ -110,25 +112,25 @@ def _policy(model: Any, dtype: torch.dtype, case: str) -> Policy:
 def _samples(model: Any, case: str) -> list[Sample]:
     if case in ("a prefix tree", "LoRA"):
         return random_groups(model, 2, 64, 16)
-    apart = random_groups(model, 1, 2, 1024 if model.device.type == "cuda" else 256)
+    apart = random_groups(model, 1, 2, 512 if model.device.type == "cuda" else 256)
     return [replace(each, prompt_ids=np.array([n, n], np.int32)) for n, each in enumerate(apart)]
 
 
 def _reference(policy: Policy, samples: list[Sample]) -> tuple[Tensor, float]:
     """The plain gradient in fp32, and how far from it ours may be."""
-    plain, budget = copy.deepcopy(policy.model).float(), MICRO_BATCH_TOKENS[policy.device.type]
-    padded_backward(plain, samples, torch.float32, budget)
+    plain = copy.deepcopy(policy.model).float()
+    padded_backward(plain, samples, torch.float32, BUDGET)
     expected = take_gradient(plain)
     if policy.dtype == torch.float32:
         return expected, FP32_TOLERANCE
-    padded_backward(plain, samples, policy.dtype, budget)
+    padded_backward(plain, samples, policy.dtype, BUDGET)
     return expected, BF16_FACTOR * relative_error(take_gradient(plain), expected)
 
 
 def _our_gradients(policy: Policy, samples: list[Sample], case: str) -> list[Tensor]:
     if case == "gradient checkpointing":
         policy.recompute_layers()
-    batch = Minibatch(policy, samples, plain_settings(), MICRO_BATCH_TOKENS[policy.device.type])
+    batch = Minibatch(policy, samples, plain_settings(), BUDGET)
     gradients = []
     for _ in range(2):
         batch.backward()

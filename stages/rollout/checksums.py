@@ -17,19 +17,21 @@ CHUNK = 2**25
 BITS = {torch.float32: torch.int32, torch.bfloat16: torch.int16}
 
 
-def checksum(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    """Of its values as rounded to `dtype`."""
-    parts = (part.to(dtype).view(BITS[dtype]).long() for part in tensor.reshape(-1).split(CHUNK))
-    return torch.stack([part.square_().sum() for part in parts]).sum()
+def checksum(tensor: Tensor, dtype: torch.dtype, device: torch.device | None = None) -> Tensor:
+    """Of its values as rounded to `dtype`, worked out on `device`."""
+    parts = (part.to(device).to(dtype) for part in tensor.reshape(-1).split(CHUNK))
+    return torch.stack([part.view(BITS[dtype]).long().square_().sum() for part in parts]).sum()
 
 
-def checksums(weights: Iterable[tuple[str, Tensor]], dtype: torch.dtype) -> dict[str, int]:
+def checksums(
+    weights: Iterable[tuple[str, Tensor]], dtype: torch.dtype, device: torch.device | None = None
+) -> dict[str, int]:
     """Of whole weights, without gathering them. Workers that share them all call this."""
     own: dict[str, Tensor] = {}
     spread: dict[str, Tensor] = {}
     for name, weight in weights:
         kind = spread if hasattr(weight, "to_local") else own
-        kind[name] = checksum(local_shard(weight), dtype)
+        kind[name] = checksum(local_shard(weight), dtype, device)
     return {name: int(value) for name, value in own.items()} | summed(spread)
 
 

@@ -6,6 +6,7 @@ what the engine holds to what the trainer holds.
 """
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import torch
@@ -20,8 +21,8 @@ from rlvr.stages.rollout.vllm_tensors import VllmTensors
 
 
 class HandOver:
-    def __init__(self, llm: Any, model: Any, dtype: torch.dtype) -> None:
-        self._model, self._dtype = model, dtype
+    def __init__(self, llm: Any, model: Any, dtype: torch.dtype, device: torch.device) -> None:
+        self._model, self._checksums = model, partial(checksums, dtype=dtype, device=device)
         self._tensors, self.adapter = VllmTensors(llm, dtype), VllmAdapter(llm, dtype)
         self.merges = True
         """Whether adapters, if there are any, are merged into the weights."""
@@ -53,7 +54,7 @@ class HandOver:
             raise EngineError(f"{_some(changed)} changed inside the engine.")
         weights = [*self._factors().items()], self._weights()
         wanted = (item for part in weights for item in part if item[0] in self._comparable)
-        values, expected = set(held.values()), checksums(wanted, self._dtype)
+        values, expected = set(held.values()), self._checksums(wanted)
         if stale := [name for name, value in expected.items() if value not in values]:
             raise EngineError(f"it holds another version of {_some(stale)} than the trainer.")
 
@@ -78,7 +79,7 @@ class HandOver:
 
     def _found(self, weights: Iterable[tuple[str, Tensor]]) -> set[str]:
         """Norms start out all alike, so only matrices can be told apart."""
-        sums = checksums((item for item in weights if item[1].ndim > 1), self._dtype)
+        sums = self._checksums(item for item in weights if item[1].ndim > 1)
         held = set(self._tensors.checksums().values()) - {0}
         return set.intersection(*_of_all_workers(name for name in sums if sums[name] in held))
 

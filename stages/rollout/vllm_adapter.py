@@ -11,22 +11,22 @@ from torch import Tensor
 
 from rlvr.stages.policy.architecture import skeleton
 from rlvr.stages.policy.lora import NAME, WEIGHTS, adapted_layers, linear_layers, unadapted_experts
-from rlvr.stages.policy.model import full_tensor
+from rlvr.stages.policy.model import Policy, full_tensor
 from rlvr.stages.rollout.vllm_start import as_vllm_sees
 
 Factors = dict[str, Tensor]
 """By peft's names. B includes the scale, so that vLLM multiplies by 1 and changes no bit."""
 
 
-def engine_settings(model: Any, dtype: torch.dtype, rank: int) -> dict[str, Any]:
+def engine_settings(model: Any, policy: Policy, rank: int) -> dict[str, Any]:
     """Empty where vLLM takes no such adapter."""
     from vllm.config.lora import MaxLoRARanks
     from vllm.model_executor.model_loader import get_model_cls
     from vllm.model_executor.models import supports_lora
 
     # With an adapter, vLLM computes experts in Triton; and its GPU kernels for one take no fp32.
-    on_cpu = model.device.type == "cpu"
-    has_kernels = not unadapted_experts(model) if on_cpu else dtype != torch.float32
+    on_cpu = policy.device.type == "cpu"
+    has_kernels = not unadapted_experts(model) if on_cpu else policy.dtype != torch.float32
     room = min((each for each in get_args(MaxLoRARanks) if each >= rank), default=None)
     if not (has_kernels and room and supports_lora(get_model_cls(as_vllm_sees(model)))):
         return {}

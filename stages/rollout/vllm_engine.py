@@ -1,5 +1,6 @@
 """vLLM, kept loaded in this process and fed the trainer's weights from memory."""
 
+import gc
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -26,10 +27,10 @@ class VllmEngine:
             raise EngineError(fault)
         model, rank = text_model(policy.model), setup.lora_rank
         with sparing_the_trainer(model):
-            lora = engine_settings(model, policy.dtype, rank) if rank else {}
-            self._llm = start_vllm(model, policy.dtype, setup, **lora)
+            lora = engine_settings(model, policy, rank) if rank else {}
+            self._llm = start_vllm(model, policy, setup, **lora)
         try:
-            self._weights = HandOver(self._llm, model, policy.dtype)
+            self._weights = HandOver(self._llm, model, policy.dtype, policy.device)
             self.release()
             self._wake(["weights"])
             self._weights.prove(rank if lora else 0)
@@ -74,7 +75,6 @@ class VllmEngine:
 
     def close(self) -> None:
         self._weights.adapter.close()
-        del self._weights  # on a GPU, no other engine can start while this one's tensors live
         self._shut_down()
 
     def _refresh(self) -> None:
@@ -93,7 +93,13 @@ class VllmEngine:
     def _shut_down(self) -> None:
         with suppress(RuntimeError):  # this frees the engine's memory, which must be there to free
             self._wake()
-        self._llm.llm_engine.engine_core.shutdown()
+        # On a GPU, no other engine can start in this process while this one's tensors live.
+        core = self._llm.llm_engine.engine_core
+        vars(self).pop("_weights", None)
+        del self._llm
+        gc.unfreeze()  # vLLM froze all that it had made
+        gc.collect()
+        core.shutdown()
 
     def _completion(self, output: Any) -> Completion:
         tokens, flat = output.token_ids, output.logprobs

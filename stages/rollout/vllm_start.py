@@ -5,6 +5,7 @@ In one process there is no engine to outlive a killed driver, and no weight is s
 
 import json
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from transformers import AutoConfig, PreTrainedModel
 
 from rlvr.stages.artifacts.fingerprint import digest
 from rlvr.stages.errors import UserError
+from rlvr.stages.policy.model import Policy
 from rlvr.stages.policy.saving import plain_config
 
 ONE_HOST = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "VLLM_HOST_IP": "127.0.0.1"}
@@ -73,11 +75,12 @@ def as_vllm_sees(model: Any) -> Any:
     return ModelConfig(str(config_folder(model)), skip_tokenizer_init=True)
 
 
-def start_vllm(model: Any, dtype: torch.dtype, setup: VllmSetup, **others: Any) -> Any:
+def start_vllm(model: Any, policy: Policy, setup: VllmSetup, **others: Any) -> Any:
+    """On the policy's device. With compute.offload, its `model` is on the host meanwhile."""
     from vllm import LLM
 
     caches = True
-    if model.device.type == "cuda":
+    if policy.device.type == "cuda":
         torch.cuda.empty_cache()
         others |= {"enable_sleep_mode": True, "gpu_memory_utilization": setup.memory}
         others |= NCCL_ONLY if setup.tensor_parallel > 1 else {}
@@ -87,11 +90,11 @@ def start_vllm(model: Any, dtype: torch.dtype, setup: VllmSetup, **others: Any) 
         seen = as_vllm_sees(model)
         caches = not (seen.is_hybrid or seen.is_attention_free)
         others |= {"enforce_eager": True, "enable_chunked_prefill": False}
-    with _explaining_memory():
+    with _explaining_memory(), _freeing_the_gpu_on_failure():
         return LLM(
             model=str(config_folder(model)),
             load_format="dummy",
-            dtype=str(dtype).removeprefix("torch."),
+            dtype=str(policy.dtype).removeprefix("torch."),
             max_model_len=setup.longest,
             skip_tokenizer_init=True,
             generation_config="vllm",  # not the model's own top-k or repetition penalty
@@ -115,6 +118,18 @@ def _explaining_memory() -> Iterator[None]:
             f"vLLM lacks memory to start: {error} Here compute.vllm_memory sets its share of the "
             "GPU, compute.offload frees the rest, and max_tokens bounds its sequences."
         ) from error
+
+
+@contextmanager
+def _freeing_the_gpu_on_failure() -> Iterator[None]:
+    """There is then no engine to shut down, and vLLM's allocator would keep what it has taken."""
+    try:
+        yield
+    except Exception:
+        module = sys.modules.get("vllm.device_allocator.cumem")
+        if allocator := module and module.CuMemAllocator.instance:
+            allocator.sleep(offload_tags=())
+        raise
 
 
 @contextmanager

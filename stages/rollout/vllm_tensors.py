@@ -25,9 +25,8 @@ class VllmTensors:
     @torch.no_grad()
     def replace(self, weights: Weights) -> list[str]:
         """Fill every weight with NaN, reload, and return those in which a NaN is left."""
-        for weight in self._model.parameters():
-            if weight.is_floating_point():
-                weight.data.fill_(torch.nan)
+        for _, weight in self._weights():
+            weight.fill_(torch.nan)
         for layer in self._packed().values():
             layer.cpu_linear = _not_a_number
         with _nan_for_empty(), _without_adapters(self._model):
@@ -60,9 +59,17 @@ class VllmTensors:
         whole = summed(sums, group.device_group) if group.world_size > 1 else {}
         return found | {f"{name}, whole": value for name, value in whole.items()}
 
+    def _weights(self) -> Iterator[tuple[str, Tensor]]:
+        """Parameters, and the buffers that a checkpoint holds."""
+        stored = self._model.state_dict().keys()
+        buffers = [(name, each) for name, each in self._model.named_buffers() if name in stored]
+        for name, weight in [*self._model.named_parameters(), *buffers]:
+            if weight.is_floating_point():
+                yield name, weight.data
+
     def _tensors(self) -> Iterator[tuple[str, Tensor]]:
         """A matrix that the CPU build has packed out of sight is seen by its product with ones."""
-        yield from ((name, weight.data) for name, weight in self._model.named_parameters())
+        yield from self._weights()
         for name, layer in self._packed().items():
             width = next(getattr(layer, each) for each in WIDTHS if hasattr(layer, each))
             ones = torch.ones(1, width, dtype=layer.weight.dtype)

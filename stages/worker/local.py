@@ -119,8 +119,11 @@ class Worker:
         return metrics
 
     def save(self, folder: Path) -> None:
+        trainer = self._ready_to_train()
+        if self.policy.device.type == "cuda":
+            torch.cuda.synchronize()  # under vLLM, the pool's thread has another stream
         with ThreadPoolExecutor() as pool:
-            state = pool.submit(self._ready_to_train().save_optimizer_state, folder / OPTIMISER)
+            state = pool.submit(trainer.save_optimizer_state, folder / OPTIMISER)
             self.save_policy(folder / POLICY)
             state.result()
 

@@ -39,7 +39,6 @@ def schedules(deployment):
     return sorted((s.schedule.cron, s.active, s.parameters) for s in deployment.schedules)
 
 
-@pytest.mark.parametrize("slug", [None, "mine"])
 def test_a_run_shares_the_served_prefect_only_on_its_host(tmp_path, monkeypatch):
     served = {"api": "http://127.0.0.1:1/api", "host": socket.gethostname()}
     with live_record(serve_record(tmp_path), served):
@@ -48,6 +47,7 @@ def test_a_run_shares_the_served_prefect_only_on_its_host(tmp_path, monkeypatch)
         assert prefect_server._shared(tmp_path) is None
 
 
+@pytest.mark.parametrize("slug", [None, "mine"])
 def test_what_was_saved_in_the_ui_stays_and_options_last_as_long_as_the_command(
     prefect, client, new_workspace, slug
 ):

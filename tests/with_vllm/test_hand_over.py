@@ -1,6 +1,7 @@
 """That vLLM holds the trainer's weights, in bf16, where log-probs cannot tell."""
 
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from rlvr.stages.rollout import hand_over
 from rlvr.stages.rollout.checksums import checksum
 from rlvr.stages.rollout.engine import Request
 from rlvr.stages.rollout.vllm_engine import VllmEngine
-from rlvr.stages.rollout.vllm_start import config_folder
+from rlvr.stages.rollout.vllm_start import VllmSetup, config_folder
 from rlvr.stages.rollout.vllm_tensors import VllmTensors
 from rlvr.stages.worker.local import Worker
 from support.batches import learn, sample_of
@@ -102,6 +103,22 @@ def test_a_young_adapter_arrives_whole_and_moves_the_sampler_as_it_moves_the_tra
     of_sampler = torch.tensor(np.concatenate([s.sampler_logprobs for s in samples])) - unadapted
     kept = [float(each @ effect / (effect @ effect)) for each in (of_sampler, of_trainer)]
     assert kept[0] > 0.25 and kept[0] == pytest.approx(kept[1], abs=0.2)
+
+
+def test_on_a_gpu_vllm_can_sleep_although_the_trainer_is_offloaded(base, monkeypatch):
+    def failing(**given):
+        asked.update(given)
+        raise RuntimeError("graph capture failed")
+
+    asked, freed, policy = {}, [], load_policy(base, HOST, torch.bfloat16)
+    policy.device = torch.device("cuda")
+    allocator = SimpleNamespace(instance=SimpleNamespace(sleep=lambda **named: freed.append(named)))
+    monkeypatch.setattr("vllm.LLM", failing)
+    monkeypatch.setattr("vllm.device_allocator.cumem.CuMemAllocator", allocator)
+    with pytest.raises(RuntimeError, match="graph capture"):
+        VllmEngine(policy, frozenset(), VllmSetup(64, memory=0.25))
+    assert (asked["enable_sleep_mode"], asked["gpu_memory_utilization"]) == (True, 0.25)
+    assert "enforce_eager" not in asked and freed == [{"offload_tags": ()}]
 
 
 def test_the_base_model_and_its_policy_share_vllms_compile_cache(base, tmp_path):
