@@ -29,6 +29,8 @@ CASES = {
         "compute.micro_batch_tokens": 16,
     },
 }
+VERIFIER = "def grade(response, row):\n    return response.strip().endswith(row['answer'])\n"
+"""The math verifier's verdicts on a random model's text change when it is corrected."""
 EACH = """
 import os, sys
 from rlvr.flows.cli import rlvr
@@ -50,7 +52,9 @@ def train_all(source: Path, folder: Path, model: Path) -> list[Path]:
     in_each("init .")
     for workspace, changes in zip(workspaces, CASES.values(), strict=True):
         write_tiny_problems(workspace / "problems.jsonl")
-        configure(workspace, TINY | {"model.name": str(model), "train.iterations": 4} | changes)
+        (workspace / "fixed.py").write_text(VERIFIER)
+        fixed = {"model.name": str(model), "verify.verifier": "fixed.py:grade"}
+        configure(workspace, TINY | fixed | {"train.iterations": 4} | changes)
     in_each("prepare")
     in_each("train")
     return [workspace / "artifacts" for workspace in workspaces]
