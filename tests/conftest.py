@@ -26,6 +26,8 @@ LONGEST_FIRST = [
     "test_screens",
     "test_clean_exits",
     "test_two_workers",
+    "test_doctor",
+    "test_32b",
     "test_dying",
     "test_install",
     "test_serve",

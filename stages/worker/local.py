@@ -59,10 +59,8 @@ class Worker:
         self.budget = params.compute.micro_batch_tokens or MICRO_BATCH_TOKENS[device.type]
         with reading_model(base):
             self._needs = memory.footprint(read_config(base), params, dtype, group.size)
-        self._room, vllm_on_gpu = (
-            capacity(device),
-            self.engine_name == "vllm" and device.type == "cuda",
-        )
+        self._room = capacity(device)
+        vllm_on_gpu = self.engine_name == "vllm" and device.type == "cuda"
         memory.refuse_if_too_large(
             self._needs, self._room, params, training=training, vllm_on_gpu=vllm_on_gpu
         )
@@ -83,7 +81,7 @@ class Worker:
     def start_engine(self) -> str | None:
         """Now, and not at the first sample, with a trial. Returns a warning, if one is due."""
         with self._sampling() as engine:
-            # The torch engine's own cache was tried with the model. A model's cache was not.
+            # Where a model can be packed, the torch engine's cache does not depend on it.
             if self.engine_name == "vllm" or not self.policy.can_pack(self._needs.longest):
                 prompt, limit = self.tokenizer.encode(TRIAL_PROMPT), self._params.train.max_mismatch
                 drawn = draw_trial(engine, prompt, self._needs.longest)
