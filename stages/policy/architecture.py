@@ -26,7 +26,7 @@ from rlvr.stages.errors import UserError, first_line
 def reading_model(folder: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, ImportError, SafetensorError) as error:
+    except (OSError, ValueError, AttributeError, ImportError, SafetensorError) as error:
         cause = first_line(error)
         raise UserError(f"{folder} does not load as a causal language model: {cause}") from error
 

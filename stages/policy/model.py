@@ -76,7 +76,9 @@ class Policy:
         return pack(sequences, budget, 0.0 if free_mask else self._pair_cost)
 
     def layers(self) -> list[torch.nn.Module]:
-        return layers_of(self.model.get_decoder())
+        """Those that compute text."""
+        is_multimodal = self.config is not self.model.config
+        return layers_of(self.model.get_decoder() if is_multimodal else self.model)
 
     def compile_layers(self) -> None:
         """Use the compiled kernels for packs from now on. This comes before `recompute_layers`."""

@@ -97,6 +97,12 @@ def test_a_quantization_that_cannot_be_undone_is_refused(tmp_path):
         Worker(settings(TORCH), base)
 
 
+def test_a_configuration_without_the_usual_sizes_is_refused(tmp_path):
+    AutoConfig.for_model("blt").save_pretrained(tmp_path)
+    with pytest.raises(UserError, match=r"does not load as a causal.*num_hidden_layers"):
+        Worker(settings(TORCH), tmp_path)
+
+
 def test_a_model_that_is_not_causal_is_refused(tmp_path):
     config = AutoConfig.for_model("bert", vocab_size=8, initializer_range=0.5, **SIZES)
     AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path)
