@@ -33,7 +33,7 @@ def test_a_worker_loads_only_its_shard_and_steps_within_80_gb(tmp_path, monkeypa
     memory.refuse_if_too_large(needs, GPU, params, training=True, vllm_on_gpu=True)
     monkeypatch.setattr(memory, "refuse_if_too_large", lambda *_, **__: None)  # as on a CPU
     monkeypatch.setattr(local, "capacity", lambda _: GPU)
-    monkeypatch.setattr(Policy, "_probe", lambda _: math.inf)  # it compares values
+    monkeypatch.setattr(Policy, "_judge", lambda _: math.inf)  # a forward pass that compares values
 
     with fake_worker(8, config, tmp_path) as held:
         worker = ShardedWorker(params, tmp_path, None, 0, training=True)
