@@ -8,7 +8,8 @@ from rlvr.flows.run.scaffold import create_workspace, recipes
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.cautions import cautions
 from rlvr.stages.params.data import as_sources
-from rlvr.stages.params.load import flatten, load_params, read_yaml
+from rlvr.stages.params.dotted import flatten
+from rlvr.stages.params.load import load_params, read_yaml
 from rlvr.stages.policy.devices import MICRO_BATCH_TOKENS
 from rlvr.stages.prepare.sources import BENCHMARKS
 from rlvr.stages.worker import memory

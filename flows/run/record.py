@@ -19,8 +19,9 @@ from rlvr.flows.run.software import software_changes
 from rlvr.stages.artifacts.atomic import DamagedError, read_json, write_json
 from rlvr.stages.artifacts.journal import Journal, journals
 from rlvr.stages.errors import UserError
+from rlvr.stages.params.dotted import flatten, nest
 from rlvr.stages.params.identity import Identity, Inputs, settings
-from rlvr.stages.params.load import flatten, nest, parse_params
+from rlvr.stages.params.load import parse_params
 from rlvr.stages.params.section import LIMIT, MACHINE
 from rlvr.stages.params.settings import Params
 

@@ -23,15 +23,9 @@ from rlvr.flows.tracking.experiment import DVC_EXPERIMENT
 from rlvr.flows.tracking.terminal import say
 from rlvr.stages.artifacts.fingerprint import digest
 from rlvr.stages.errors import UserError
+from rlvr.stages.params.dotted import assign, flatten
 from rlvr.stages.params.identity import Inputs
-from rlvr.stages.params.load import (
-    assign,
-    flatten,
-    load_params,
-    parse_params,
-    read_assignment,
-    read_yaml,
-)
+from rlvr.stages.params.load import load_params, parse_params, read_assignment, read_yaml
 from rlvr.stages.params.settings import Params
 from rlvr.stages.user_code import UserCode
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from rlvr.stages.params.load import flatten
+from rlvr.stages.params.dotted import flatten
 
 
 def overrides(

@@ -18,7 +18,7 @@ from rlvr.stages.artifacts.curves import curves_csv
 from rlvr.stages.evaluate.results import Evaluation
 from rlvr.stages.evaluate.wording import with_interval
 from rlvr.stages.params.data import SourceSpec, as_sources
-from rlvr.stages.params.load import flatten
+from rlvr.stages.params.dotted import flatten
 from rlvr.stages.params.settings import Params
 from rlvr.stages.printable import mlflow_text
 from rlvr.stages.report.groups import shown_groups

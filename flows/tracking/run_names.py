@@ -9,8 +9,9 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import count
 from typing import TYPE_CHECKING
 
+from rlvr.stages.params.dotted import flatten
 from rlvr.stages.params.identity import trial_settings
-from rlvr.stages.params.load import flatten, known_keys
+from rlvr.stages.params.load import known_keys
 from rlvr.stages.params.settings import Params
 from rlvr.stages.printable import one_line
 

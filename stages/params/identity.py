@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, get_args
 
 from rlvr.stages.artifacts.fingerprint import digest
-from rlvr.stages.params.load import flatten
+from rlvr.stages.params.dotted import flatten
 from rlvr.stages.params.schedule import learning_rate
 from rlvr.stages.params.section import (
     ADVANTAGE,

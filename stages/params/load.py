@@ -65,25 +65,6 @@ def edit_params(path: Path, overlay: Mapping[str, Any]) -> None:
     write_text(path, text.getvalue())
 
 
-def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """{"a": {"b": 1}} as {"a.b": 1}."""
-    flat = {}
-    for key, value in settings.items():
-        if isinstance(value, Mapping) and value:
-            flat.update(flatten(value, f"{prefix}{key}."))
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat
-
-
-def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
-    """{"a.b": 1} as {"a": {"b": 1}}."""
-    settings: dict[str, Any] = {}
-    for key, value in flat.items():
-        assign(settings, key, value)
-    return settings
-
-
 def read_assignment(text: str) -> tuple[str, Any]:
     """The value is YAML, as it would be in params.yaml."""
     key, equals, value = map(str.strip, text.partition("="))
@@ -93,15 +74,6 @@ def read_assignment(text: str) -> tuple[str, Any]:
         return key, YAML(typ="safe").load(value)
     except NOT_YAML:
         raise UserError(f"{key}: {value} is not a YAML value. Put text in quotes.") from None
-
-
-def assign(settings: dict[str, Any], key: str, value: Any) -> None:
-    *sections, name = key.split(".")
-    for section in sections:
-        settings = settings.setdefault(section, {})
-        if not isinstance(settings, dict):
-            raise UserError(f"{key} cannot be set: {section} is a value, not a section.")
-    settings[name] = value
 
 
 def known_keys(section: type[BaseModel] = Params, prefix: str = "") -> Iterator[str]:

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from rlvr.flows.run.scaffold import recipes
-from rlvr.stages.params.load import flatten, read_yaml
+from rlvr.stages.params.dotted import flatten
+from rlvr.stages.params.load import read_yaml
 from rlvr.stages.policy.model import Policy, head_chunk
 from rlvr.stages.worker import local, memory
 from rlvr.stages.worker.sharded import ShardedWorker

@@ -9,8 +9,8 @@ import pytest
 
 import rlvr
 from rlvr.stages.params import identity
+from rlvr.stages.params.dotted import flatten
 from rlvr.stages.params.identity import TRAINING, Identity, Inputs, declarations
-from rlvr.stages.params.load import flatten
 from rlvr.stages.params.section import UPDATE
 from rlvr.stages.params.settings import Params, UpdateParams
 from support.reference import settings

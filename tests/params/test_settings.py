@@ -5,7 +5,8 @@ import pytest
 from rlvr.flows.run.scaffold import TEMPLATES
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.cautions import cautions
-from rlvr.stages.params.load import edit_params, flatten, load_params, read_yaml
+from rlvr.stages.params.dotted import flatten
+from rlvr.stages.params.load import edit_params, load_params, read_yaml
 from rlvr.stages.params.presets import PRESETS
 from rlvr.stages.params.settings import Params
 from support.reference import settings

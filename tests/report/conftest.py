@@ -11,7 +11,7 @@ from rlvr.stages.artifacts.problems import Problem, ProblemSet, write_problems
 from rlvr.stages.artifacts.samples import write_advantages, write_rewards
 from rlvr.stages.evaluate.results import Evaluation
 from rlvr.stages.evaluate.stage import eval_sets, evaluate_policy
-from rlvr.stages.params.load import flatten
+from rlvr.stages.params.dotted import flatten
 from rlvr.stages.params.settings import Params
 from rlvr.stages.rollout.engine import Completion
 from rlvr.stages.rollout.stage import roll_out

@@ -5,7 +5,8 @@ import pytest
 from rlvr.flows.services.experiments import plan_experiment
 from rlvr.flows.services.serve.form import COMMON, Settings, assignments
 from rlvr.stages.errors import UserError
-from rlvr.stages.params.load import flatten, parse_params, read_assignment
+from rlvr.stages.params.dotted import flatten
+from rlvr.stages.params.load import parse_params, read_assignment
 from rlvr.stages.params.settings import Params
 from support.tiny import write_tiny_problems
 from support.workspaces import contents
