@@ -92,8 +92,10 @@ train:                        # docs/runs.md
 evaluate:                     # docs/evaluation.md
   samples: 4                  # per problem
   temperature: 1.0            # 0 takes the likeliest token
+  top_p: 1.0                  # sample from the likeliest tokens that hold this share
+  top_k: null                 # and from at most so many
   max_tokens: null            # null: rollout.max_tokens
-  sets: {}                    # a set's own values: name -> {samples, temperature, max_tokens}
+  sets: {}                    # a set's own values: name -> {samples, temperature, top_p, top_k, max_tokens}
   split_by: []                # columns to give accuracy by, such as [level]
   every: 0                    # also evaluate after every so many iterations; 0 is never
 

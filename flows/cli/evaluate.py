@@ -21,6 +21,8 @@ POSITIVE = click.IntRange(min=1)
 @click.argument("more_data", nargs=-1, metavar="")
 @click.option("--samples", type=POSITIVE, help="Per problem; by default 4.")
 @click.option("--temperature", type=click.FloatRange(min=0), help="By default 1; 0 is greedy.")
+@click.option("--top-p", type=click.FloatRange(0, 1, min_open=True), help="By default 1.")
+@click.option("--top-k", type=POSITIVE, help="By default every token.")
 @click.option("--max-tokens", type=POSITIVE, help="By default 4096, or what the context allows.")
 @click.option("--limit", type=POSITIVE, help="Score only so many problems of each set.")
 @click.option("--split-by", multiple=True, metavar="COLUMN", help="Give accuracy by this column.")
@@ -58,7 +60,7 @@ def _evaluate_model(model: str, options: dict[str, Any]) -> None:
     settings_file = Path("params.yaml")
     if settings_file.exists():
         say(f"Prompts, verifier and compute settings are those of {settings_file}.")
-    sampling = ("samples", "temperature", "max_tokens", "split_by")
+    sampling = ("samples", "temperature", "top_p", "top_k", "max_tokens", "split_by")
     given = {
         "model": {"name": model},
         "data": {"eval_limit": options["limit"], "prompt_template": options["prompt_template"]},

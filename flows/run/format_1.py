@@ -18,7 +18,7 @@ def evaluation_fingerprint(params: Params, rewards: str, sets: EvalSets) -> str:
     each_set = {
         name: [
             each.header | {"format": 1},
-            params.evaluate.sampling(name, params.rollout.max_tokens),
+            params.evaluate.sampling(name, params.rollout.max_tokens).deciding(),
         ]
         for name, each in sets.items()
     }

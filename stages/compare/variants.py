@@ -150,12 +150,12 @@ def _refuse_other_sampling(first: Variant, second: Variant) -> None:
             for each in (first.params, second.params)
         )
         # The temperature comes first, as a temperature of 0 also changes the number of samples.
-        for key in ("temperature", "max_tokens", "samples"):
+        for key in ("temperature", "top_p", "top_k", "max_tokens", "samples"):
             if ours[key] != theirs[key]:
                 raise UserError(
                     f"{first.name} and {second.name} would be scored differently: {name} would be "
                     f"sampled with {key} {ours[key]} and {theirs[key]}. Give both one value with "
-                    f"`--set evaluate.{key}={max(ours[key], theirs[key])}`, and keep `evaluate` "
+                    f"`--set evaluate.{key}={max(ours[key] or 0, theirs[key] or 0)}`, and keep `evaluate` "
                     "keys out of the variants."
                 )
 

@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 from rlvr.stages.artifacts.atomic import DamagedError, read_json, write_json
 from rlvr.stages.artifacts.tables import read_table
 from rlvr.stages.evaluate.estimates import Estimate, estimate
+from rlvr.stages.params.section import omitted_at
 
 RESULTS = "results.json"
 
@@ -33,6 +34,8 @@ class SetResult(BaseModel):
     samples: int
     temperature: float
     max_tokens: int
+    top_p: float = omitted_at(1.0)
+    top_k: int | None = omitted_at(None)
     accuracy: Estimate
     pass_at: dict[int, Estimate]
     majority: Estimate | None

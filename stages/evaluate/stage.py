@@ -66,6 +66,8 @@ def evaluate_policy(
                 group_size=sampling.samples,
                 max_tokens=sampling.max_tokens,
                 temperature=sampling.temperature,
+                top_p=sampling.top_p,
+                top_k=sampling.top_k,
                 seed=derive_seed(params.seed, "evaluate", name),
             )
             answered = [problems[group] for group in rollouts["group"]]

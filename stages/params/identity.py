@@ -160,6 +160,7 @@ class Identity:
 
 def evaluation_key(params: Params, rewards: str, sets: dict[str, list[Any]]) -> str:
     """Of all that decides an evaluation but the policy. `sets` has what identifies each set."""
-    sampling = {name: params.evaluate.sampling(name, params.rollout.max_tokens) for name in sets}
+    limit = params.rollout.max_tokens
+    sampling = {name: params.evaluate.sampling(name, limit).deciding() for name in sets}
     shared = [params.seed, params.model.precision, params.evaluate.split_by]
     return digest([sets, sampling, shared, settings(params, VERIFY), rewards])

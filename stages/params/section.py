@@ -10,11 +10,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+def omitted_at(default: object) -> Any:
+    """A field that is stored only when it says something, so that older digests and files stand."""
+    return Field(default, exclude_if=lambda value: value == default)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,8 @@ class Request:
 
     prompt_ids: list[int]
     seed: int
+    top_p: float = 1.0
+    top_k: int | None = None
 
 
 @dataclass(frozen=True)

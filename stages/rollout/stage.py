@@ -47,6 +47,8 @@ def sample_groups(
     seed: int,
     iteration: int = 0,
     first_group: int = 0,
+    top_p: float = 1.0,
+    top_k: int | None = None,
 ) -> Batch:
     """`group_size` responses to each problem, each from a stream of its own."""
     slots = [
@@ -54,7 +56,9 @@ def sample_groups(
         for group, problem in enumerate(problems, first_group)
         for sample in range(group_size)
     ]
-    requests = [Request(p.prompt_ids, derive_seed(seed, group, i)) for p, group, i in slots]
+    requests = [
+        Request(p.prompt_ids, derive_seed(seed, group, i), top_p, top_k) for p, group, i in slots
+    ]
     completions = sampler.sample(requests, max_tokens, temperature)
     return Batch.of(
         [

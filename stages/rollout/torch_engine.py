@@ -19,15 +19,24 @@ from rlvr.stages.policy.model import Policy
 from rlvr.stages.rollout.decoders import PlainDecoder, SharingDecoder
 from rlvr.stages.rollout.engine import Completion, Request
 from rlvr.stages.rollout.thin_products import thin_products
+from rlvr.stages.rollout.truncation import truncated
 
 
 @dataclass
 class _Sample:
-    prompt: list[int]
+    request: Request
     stream: random.Random
     token_ids: "array[int]" = field(default_factory=lambda: array("i"))
     logprobs: "array[float]" = field(default_factory=lambda: array("f"))
     finished: bool = False
+
+    @property
+    def prompt(self) -> list[int]:
+        return self.request.prompt_ids
+
+    def distribution(self) -> tuple[list[int], float, int | None]:
+        """Samples that have this in common can share a branch."""
+        return self.prompt, self.request.top_p, self.request.top_k
 
 
 Branch = list[_Sample]
@@ -45,11 +54,11 @@ class TorchEngine:
     def sample(
         self, requests: Sequence[Request], max_tokens: int, temperature: float
     ) -> list[Completion]:
-        samples = [_Sample(r.prompt_ids, random.Random(r.seed)) for r in requests]
+        samples = [_Sample(r, random.Random(r.seed)) for r in requests]
         # One autocast context around everything converts each weight once, not at every step.
         with self._policy.autocast(), thin_products(self._policy):
             for wave in self._waves(samples, max_tokens):
-                branches = [list(same) for _, same in groupby(wave, lambda sample: sample.prompt)]
+                branches = [list(same) for _, same in groupby(wave, _Sample.distribution)]
                 if self._policy.can_pack(len(wave[0].prompt) + max_tokens):
                     shared = SharingDecoder(
                         self._policy, len(wave), max_tokens, self._prefill_tokens
@@ -101,6 +110,7 @@ class TorchEngine:
         if temperature == 0:
             tokens = logprobs.argmax(-1, keepdim=True).expand(-1, widest)
         else:
+            logprobs = truncated(logprobs, [branch[0].request for branch in branches])
             draws = [[s.stream.random() for s in b] + [0.0] * (widest - len(b)) for b in branches]
             cumulative = logprobs.exp().cumsum(-1, dtype=torch.float64)
             points = cumulative.new_tensor(draws) * cumulative[:, -1:]

@@ -55,6 +55,8 @@ class VllmEngine:
                 seed=request.seed,
                 max_tokens=max_tokens,
                 temperature=temperature,
+                top_p=request.top_p,
+                top_k=request.top_k or 0,
                 stop_token_ids=self._stop_tokens,
                 logprobs=0,  # the sampled token's alone
                 flat_logprobs=True,
