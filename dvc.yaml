@@ -87,6 +87,7 @@ stages:
       - artifacts/evaluation/during
       - artifacts/policy
       - artifacts/checkpoint
+      - artifacts/snapshots
 
   evaluate:
     cmd: rlvr evaluate

@@ -81,12 +81,20 @@ update:                       # null means "from the preset"
 
 train:                        # docs/runs.md
   iterations: 20
+  stop_after: null            # end here and publish, with the schedule of all the iterations
+  changes: []                 # such as [{after: 10, set: {update.learning_rate: 1.0e-5}}]; docs/branches.md
   checkpoint_every: 5
   keep_checkpoints: 2
+  snapshot_every: 0           # keep the policy after every so many iterations, in artifacts/snapshots/
+  snapshot_optimizer: false   # with the optimizer's state, so that a branch starts there at no cost
+  publish: last               # or best, of the policies that evaluate.every scores
+  best_by: null               # the eval set that picks the best; null if there is only one
   publish_checkpoint: true    # put the optimizer's state in artifacts/, to continue elsewhere
   journal: .rlvr/runs         # where unfinished work lives; may be on durable storage
   patience: 10                # stop after this many iterations in a row with no signal
   max_mismatch: null          # limit on mean |sampler - trainer| log-prob; null: 0.01 fp32, 0.1 bf16
+  outage_wait: 60.0           # seconds of retries when your reward's service is down; docs/rewards.md
+  on_outage: stop             # after them: stop and keep the samples, or mask the responses
   on_software_change: keep    # after an upgrade, keep the run and go on with it; or restart
 
 evaluate:                     # docs/evaluation.md

@@ -4,7 +4,6 @@ from rlvr.flows.run.spec import Spec
 from rlvr.flows.services.definition import stage_flow
 from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.advantage.stage import compute_advantages
-from rlvr.stages.advantage.state import state_before
 from rlvr.stages.advantage.summary import signal_advice, summarise, truncation_advice
 from rlvr.stages.artifacts.fingerprint import file_digest
 from rlvr.stages.artifacts.layout import IterationFiles
@@ -15,12 +14,12 @@ from rlvr.stages.errors import UserError
 @stage_flow
 def advantage(spec: Spec, files: IterationFiles) -> None:
     """Turn the rewards of an iteration's draws into advantages, and store the state after it."""
-    params, rollouts = spec.params, files.rollouts()
+    params, rollouts = spec.params.at(files.iteration), files.rollouts()
     lengths, rewards = rollouts["length"], files.read("rewards", read_rewards)
     if len(rewards) != len(lengths):
         raise UserError(f"Iteration {files.iteration} has unscored rollouts: run `rlvr verify`.")
-    before, sources = state_before(files, params), list(map(file_digest, files.draws("rewards")))
-    fingerprint = spec.identity.advantages(sources, vars(before))
+    before, sources = spec.state_before(files), list(map(file_digest, files.draws("rewards")))
+    fingerprint = spec.identity.advantages(sources, vars(before), files.iteration)
     if files.keeps("advantages", fingerprint):
         return
     state, anchor = before.after(rewards, params)

@@ -1,6 +1,7 @@
 """Sources -> artifacts/problems/."""
 
 import os
+from contextlib import ExitStack
 
 from rlvr.flows.run import rereading
 from rlvr.flows.run.spec import Spec
@@ -15,14 +16,20 @@ from rlvr.stages.verify.verifier import Verifier
 @stage_flow
 def prepare(spec: Spec, verifier: Verifier) -> None:
     """Read, check and tokenise the problems."""
-    lines = stage.prepare(
-        spec.params.data,
-        load_tokenizer(spec.base_model),
-        verifier.check_problems,
-        spec.code.root,
-        spec.problems,
-        needs_gold=spec.params.verify.is_built_in,
-    )
+    with ExitStack() as verifiers:
+        later = []
+        for after, phase in spec.params.later_data().items():
+            check = verifiers.enter_context(Verifier(phase.verify, spec.code)).check_problems
+            later.append(stage.Later(after, phase.data.train, check, phase.verify.is_built_in))
+        lines = stage.prepare(
+            spec.params.data,
+            load_tokenizer(spec.base_model),
+            verifier.check_problems,
+            spec.code.root,
+            spec.problems,
+            needs_gold=spec.params.verify.is_built_in,
+            later=later,
+        )
     for line in lines:
         say(line)
     _tell_of_other_problems(spec)

@@ -7,7 +7,7 @@ from rlvr.flows.run.record import identity_in
 from rlvr.flows.services.definition import stage_flow
 from rlvr.flows.tracking.terminal import say
 from rlvr.stages.artifacts.atomic import write_text
-from rlvr.stages.evaluate.wording import with_interval
+from rlvr.stages.evaluate.wording import flattery, with_interval
 from rlvr.stages.report.published import read_run
 from rlvr.stages.report.stage import run_page
 
@@ -24,7 +24,7 @@ def report(workspace: Path) -> None:
         say(
             f"{name}: accuracy {run.base.sets[name].accuracy.value:.3f} before, "
             f"{after.accuracy.value:.3f} after; change {with_interval(run.changes[name], '+')} "
-            f"on {after.coverage} problems"
+            f"on {after.coverage} problems{flattery(after)}"
         )
     say("policy: artifacts/policy (to serve it: vllm serve artifacts/policy)")
     say(f"report: {PAGE}")

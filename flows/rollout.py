@@ -5,7 +5,6 @@ from rlvr.flows.run.resume import check_prompts_fit
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.services.definition import stage_flow
 from rlvr.flows.tracking.terminal import say, warn
-from rlvr.stages.advantage.state import state_before
 from rlvr.stages.artifacts.layout import IterationFiles
 from rlvr.stages.rollout.stage import roll_out
 
@@ -22,12 +21,12 @@ def rollout(spec: Spec, policy: ResidentPolicy, files: IterationFiles, draw: int
                 f"Iteration {iteration} is sampled again and may come out differently, so what "
                 f"followed from it is now in {place}."
             )
-    problems, sampler = spec.train_problems, policy.sampler(iteration - 1)
+    problems, sampler = spec.problems_at(iteration), policy.sampler(iteration - 1)
     if files.is_pilot:
         check_prompts_fit(spec, sampler.context_length)
         warn(sampler.engine_advice())
-    position = state_before(files, params).position
-    batch = roll_out(sampler, problems, params.rollout, params.seed, iteration, position, draw)
+    position = spec.state_before(files).position
+    batch = roll_out(sampler, problems, params, iteration, position, draw)
     files.store(
         batch,
         draw,

@@ -6,6 +6,7 @@ from rlvr.flows.advantage import advantage
 from rlvr.flows.evaluate import evaluate_if_due
 from rlvr.flows.rollout import rollout
 from rlvr.flows.run.experiment import experiment_of
+from rlvr.flows.run.keeping import Keeper
 from rlvr.flows.run.publish import publish
 from rlvr.flows.run.resources import Run
 from rlvr.flows.run.resume import Choice, resume
@@ -25,20 +26,22 @@ def train(run: Run, choice: Choice = None) -> None:
     A flow whose file exists does not make it again. That rule adopts the pilot, and after a crash
     it replays the iterations stored since the last checkpoint.
     """
-    spec, policy, params = run.spec, run.policy, run.spec.params
-    last, every = params.train.iterations, params.train.checkpoint_every
-    say(params.title)
-    done = resume(run, choice)
+    spec, policy = run.spec, run.policy
+    last, every = spec.params.train.last, spec.params.train.checkpoint_every
+    say(spec.params.title)
+    done, keeper = resume(run, choice), Keeper(run)
+    keeper.announce(done)
     with monitoring(experiment_of(spec), done) as monitor:
         for iteration in range(1, done + 1):
             monitor.evaluated(iteration, evaluate_if_due(run, iteration))
+            keeper.keep(iteration)
         for iteration in range(done + 1, last + 1):
-            files = run.journal.files(iteration)
+            params, files = spec.params.at(iteration), run.journal.files(iteration)
             for draw in count():
                 with monitor.timing("rollout"):
                     rollout(spec, policy, files, draw)
                 with monitor.timing("verify"):
-                    verify(spec, run.verifier, files, draw)
+                    verify(spec, run.verifier_for(params), files, draw)
                 rewards = files.read("rewards", read_rewards, draws=draw + 1)
                 if not needs_another_draw(rewards, draw + 1, params):
                     break
@@ -48,5 +51,6 @@ def train(run: Run, choice: Choice = None) -> None:
                 update(policy, files, checkpoint=iteration % every == 0 or iteration == last)
             monitor.record(iteration)
             monitor.evaluated(iteration, evaluate_if_due(run, iteration))
+            keeper.keep(iteration)
         policy.await_checkpoint()
-        publish(run.journal, last, spec.artifacts, params.train.publish_checkpoint)
+        publish(run.journal, spec.params, spec.artifacts, keeper.best())

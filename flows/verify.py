@@ -1,5 +1,6 @@
 """Rollouts -> rewards."""
 
+from rlvr.flows.run.resources import retries
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.services.definition import stage_flow
 from rlvr.flows.tracking.terminal import say, warn
@@ -15,11 +16,14 @@ def verify(spec: Spec, verifier: Verifier, files: IterationFiles, draw: int = 0)
     """Score one draw's stored rollouts."""
     rollouts = files.rollouts(draw)
     asked, checksum = rollouts["problem_id"], file_checksum(files.table("rollouts", draw))
-    fingerprint = spec.identity.rewards(checksum)
+    fingerprint = spec.identity.rewards(checksum, files.iteration)
     if files.keeps("rewards", fingerprint, draw):
         return
-    problems = spec.train_problems.with_ids(asked)
-    rewards = score_rollouts(rollouts, problems, verifier, spec.params.rollout.max_tokens)
+    params, problems = spec.params.at(files.iteration), spec.problems_at(files.iteration)
+    with verifier.functions.retrying(retries(params)):
+        rewards = score_rollouts(
+            rollouts, problems.with_ids(asked), verifier, params.rollout.max_tokens
+        )
     facts = {"rollouts": checksum, "software": spec.software_digest("verify")}
     write_rewards(files.table("rewards", draw), rewards, fingerprint, **facts)
     for message in fault_warnings(rewards):

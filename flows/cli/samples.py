@@ -29,8 +29,13 @@ def _ranges(_: object, __: object, values: tuple[str, ...]) -> list[range]:
     return ranges
 
 
+iteration_option = click.option(
+    "--iteration", "ranges", multiple=True, callback=_ranges, metavar="N|N-M"
+)
+
+
 @click.command()
-@click.option("--iteration", "ranges", multiple=True, callback=_ranges, metavar="N|N-M")
+@iteration_option
 @click.option("--problem", "problems", multiple=True, metavar="ID", help="The start of an id.")
 @click.option("--status", "statuses", multiple=True, help="Such as correct, truncated or fault.")
 @click.option("--text", "texts", multiple=True, help="A part of a response, or of its prompt.")

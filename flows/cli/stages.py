@@ -81,7 +81,8 @@ def verify(iteration: int | None, draw: int) -> None:
         from rlvr.flows.audit import audit
         from rlvr.flows.verify import verify
 
-        verify(run.spec, run.verifier, _files(run, "rewards", iteration, draw), draw)
+        verifier = run.verifier_for(run.spec.params.at(iteration or 1))
+        verify(run.spec, verifier, _files(run, "rewards", iteration, draw), draw)
         if iteration is None:
             audit(run.spec, run.verifier)
 

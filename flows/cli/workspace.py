@@ -66,8 +66,16 @@ def experiments(arguments: tuple[str, ...]) -> None:
     help="A setting for every variant. May be repeated.",
 )
 @click.option("--restart", is_flag=True, help="Train again the runs that other software made.")
+@click.option(
+    "--at",
+    "fork",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="N",
+    help="Fork every variant and seed from iteration N of the workspace's run.",
+)
 def compare(
-    variants: tuple[str, ...], seeds: int, settings: tuple[str, ...], restart: bool
+    variants: tuple[str, ...], seeds: int, settings: tuple[str, ...], restart: bool, fork: int
 ) -> None:
     """Train VARIANTS with several seeds, and say which differ from the first.
 
@@ -82,11 +90,11 @@ def compare(
     from rlvr.stages.params.load import read_yaml
 
     root = writable_workspace()
-    read_variants(variants, read_yaml(root / "params.yaml"), settings)  # before a server starts
+    read_variants(variants, read_yaml(root / "params.yaml"), settings, fork)  # before a server
     with prefect_server(root / ".rlvr"), prefect_client():
         from rlvr.flows.compare.flow import compare
 
-        compare(root, list(variants), seeds, list(settings), restart)
+        compare(root, list(variants), seeds, list(settings), restart, fork)
 
 
 @click.command(context_settings={"show_default": True})

@@ -32,14 +32,19 @@ from rlvr.stages.printable import markdown_text
 
 @stage_flow
 def compare(
-    workspace: Path, variants: list[str], seeds: int, settings: list[str], restart: bool = False
+    workspace: Path,
+    variants: list[str],
+    seeds: int,
+    settings: list[str],
+    restart: bool = False,
+    fork: int = 0,
 ) -> None:
     """A finished trial is not run again, so the same call goes on where it stopped."""
     common = [*settings, "train.on_software_change=restart"] if restart else settings
     written = read_yaml(workspace / "params.yaml")
     if fault := interpolation_fault(written):
         raise UserError(fault)
-    chosen = read_variants(variants, written, common)
+    chosen = read_variants(variants, written, common, fork)
     say(as_text(contrast_table([each.name for each in chosen], contrasts(chosen))))
     for caution in dict.fromkeys(text for each in chosen for text in cautions(each.params)):
         warn(caution)
@@ -101,6 +106,8 @@ def _conclude(
         contrasts(variants),
         [_outcome(trial) for trial in finished],
         [trial.name for trial in trials if trial not in finished],
+        variants[0].fork,
+        {variant.params.best_by for variant in variants},
     )
     tables = result_tables(comparison)
     if finished:

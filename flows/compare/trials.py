@@ -43,7 +43,7 @@ class Trial:
 
     @property
     def settings(self) -> dict[str, Any]:
-        return self.variant.settings | {"seed": self.seed}
+        return self.variant.with_seed(self.seed)
 
     def other_software(self) -> dict[str, Any]:
         return other_software(_record(self.folder), self.software) if self.folder.exists() else {}
@@ -51,13 +51,13 @@ class Trial:
 
 def plan_trials(root: Path, variants: Sequence[Variant], seeds: int) -> list[Trial]:
     """Seed by seed, so that whatever is finished is paired. Checks the variants' files too."""
-    state, first, code = root / ".rlvr", variants[0].params.seed, UserCode(root)
+    state, first, code = root / ".rlvr", variants[0].own.seed, UserCode(root)
     stamps = [compute_stamps(each.params, code, root / "stamps.json", state) for each in variants]
     finished = {_key_of(folder): folder for folder in sorted(state.glob("trials/[!.]*"))}
     trials = []
     for seed in range(first, first + seeds):
         for variant, stamp in zip(variants, stamps, strict=True):
-            params = parse_params(variant.settings | {"seed": seed}, variant.name)
+            params = parse_params(variant.with_seed(seed), variant.name)
             key = trial_key(params, inputs_in(stamp))
             former = trial_key(params, format_1.inputs(inputs_in(stamp), params, code))
             folder = finished.get(key) or finished.get(former) or state / "trials" / key

@@ -2,13 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from rlvr.flows.run import format_1
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.tracking.experiment import Experiment
 from rlvr.flows.tracking.tracker import Tracker
-from rlvr.stages.artifacts.atomic import DamagedError, read_json
+from rlvr.stages.artifacts.atomic import DamagedError, copy, read_json
 from rlvr.stages.artifacts.journal import Journal
 from rlvr.stages.audit.result import FILE, Audit
 from rlvr.stages.evaluate.results import RESULTS, Evaluation, read_evaluation
@@ -17,12 +18,14 @@ from rlvr.stages.params.identity import Identity
 from rlvr.stages.params.load import load_params
 
 
-def evaluation_conditions(spec: Spec, sets: EvalSets) -> Evaluation:
-    """An evaluation that has its fingerprints, and no figures yet."""
+def evaluation_conditions(spec: Spec, sets: EvalSets, iteration: int | None = None) -> Evaluation:
+    """An evaluation that has its fingerprints, and no figures yet. By default, the last."""
+    params = spec.params.for_evaluation(iteration or spec.params.train.last)
+    rewards = partial(spec.code.digest, params.verify.functions())
     return Evaluation(
-        fingerprint=evaluation_fingerprint(sets, spec.params, spec.inputs.rewards),
+        fingerprint=evaluation_fingerprint(sets, params, rewards()),
         format_1_fingerprint=format_1.evaluation_fingerprint(
-            spec.params, spec.format_1_inputs.rewards, sets
+            params, rewards(nearby_only=True), sets
         ),
         sets={},
     )
@@ -59,13 +62,15 @@ def record_published(spec: Spec) -> Tracker | None:
     base, trained = (spec.artifacts / "evaluation" / each for each in ("base", "trained"))
     is_ours = (
         spec.published_key()
-        and Journal(spec.artifacts).reached() == spec.params.train.iterations
+        and Journal(spec.artifacts).reached() == spec.params.train.last
         and stored_evaluation(trained, evaluation_conditions(spec, stored_sets(spec.problems)))
     )
     if not is_ours:
         return None
     tracker = Tracker(replace(experiment_of(spec), base=base))
     tracker.log_result(trained)
+    if spec.journal.reached() >= spec.params.train.last:  # for `rlvr runs`
+        copy(trained / RESULTS, spec.journal.result(spec.params.train.last))
     return tracker
 
 

@@ -2,24 +2,28 @@
 
 key, identity, lineage      its folder's name, and two of the names in identity.py
 experiment                  the settings and inputs of training, by dotted name
+                            with train.changes, also each change and the inputs after it
 model                       its name for people; `experiment` has its commit or digest
 software, limits, machine   as they were when it last trained
 changes                     the iteration from which one of those differs, with both values
 accepted                    a digest of the software that --go-on was last given for
 decided_by_limits           by iteration, how many verdicts a time or memory limit decided
+began_as                    for a branch of a run of format 1, that run's key
 """
 
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from rlvr.flows.run.software import software_changes
 from rlvr.stages.artifacts.atomic import DamagedError, read_json, write_json
 from rlvr.stages.artifacts.journal import Journal, journals
 from rlvr.stages.errors import UserError
-from rlvr.stages.params.dotted import flatten, nest
+from rlvr.stages.params.changes import CHANGES, DATA
+from rlvr.stages.params.data import as_sources
+from rlvr.stages.params.dotted import flatten, is_within, nest
 from rlvr.stages.params.identity import Identity, Inputs, settings
 from rlvr.stages.params.load import parse_params
 from rlvr.stages.params.section import LIMIT, MACHINE
@@ -44,8 +48,10 @@ def describe(journal: Journal, identity: Identity, earlier: Record) -> Record:
     before = earlier.get("experiment", {})
     began = {key: before[key] for key in limits(params) if key in before}
     experiment = {k: v for k, v in (written | began).items() if v != {} and k not in UNLISTED}
-    if params.update.schedule != "constant":
+    if any(phase.update.schedule != "constant" for phase in params.phases().values()):
         experiment["train.iterations"] = params.train.iterations
+    if params.train.changes:
+        experiment[CHANGES] = list(_changes(identity))
     names = (inputs.model, identity.problems, inputs.rewards, inputs.formula)
     experiment |= zip(INPUTS, names, strict=True)
     # Only under DVC are the problems sure to be those of the present data and settings.
@@ -54,11 +60,44 @@ def describe(journal: Journal, identity: Identity, earlier: Record) -> Record:
     return earlier | named | {"experiment": experiment, "model": params.model.label}
 
 
+def _changes(identity: Identity) -> Iterator[Record]:
+    """A source is given by its files' names, without any folder of this machine."""
+    params = identity.params
+    later = zip(params.train.changes, identity.later_problems, identity.inputs.later, strict=True)
+    for change, problems, files in later:
+        values = {key: value for key, value in change.set.items() if not is_within(key, DATA)}
+        if change.has_data:
+            sources = as_sources(params.at(change.after + 1).data.train)
+            values[DATA] = "+".join(PurePath(each.path).name or "." for each in sources)
+        inputs = dict(zip(INPUTS[1:], (problems, *files), strict=True))
+        yield {"after": change.after, "set": values, "inputs": inputs}
+
+
 def identity_in(record: Record) -> Identity:
     experiment = dict(record["experiment"])
     model, problems, rewards, formula = map(experiment.pop, INPUTS)
-    params = parse_params(nest(experiment), f"The record of run {record['key']}")
-    return Identity(params, Inputs(model, "", rewards, formula), problems)
+    changes = [dict(change) for change in experiment.pop(CHANGES, ())]
+    later = [[*map(change.pop("inputs").get, INPUTS[1:])] for change in changes]
+    params = parse_params(
+        nest(experiment | {CHANGES: changes}), f"The record of run {record['key']}"
+    )
+    inputs = Inputs(model, "", rewards, formula, tuple((each[1], each[2]) for each in later))
+    return Identity(params, inputs, problems, tuple(each[0] for each in later))
+
+
+def as_of(record: Record, iteration: int) -> Record:
+    """What a branch takes over: the conditions under which the run trained up to there."""
+    parts = ("experiment", "software", "limits", "machine", "began_as")
+    earlier = {part: record[part] for part in parts if part in record}
+    if record["key"] != record.get("identity"):
+        earlier["began_as"] = record["key"]
+    for change in reversed(record.get("changes", [])):
+        if change["iteration"] <= iteration:
+            earlier["changes"] = [change, *earlier.get("changes", [])]
+            continue
+        for part in change.keys() & earlier.keys():
+            earlier[part] = earlier[part] | {key: both[0] for key, both in change[part].items()}
+    return earlier
 
 
 def is_as_written(record: Record, params: Params) -> bool:
@@ -78,6 +117,12 @@ def read_records(folder: Path) -> Iterator[tuple[Journal, Record]]:
 def own_record(state: Path) -> Path:
     """A copy of that of the run that the workspace itself last trained, not a DVC experiment."""
     return state / "own-run.json"
+
+
+def own_key(state: Path) -> str | None:
+    with suppress(UserError):
+        return str(read_json(own_record(state))["key"])
+    return None
 
 
 def own_runs(state: Path, folder: Path) -> list[Record]:

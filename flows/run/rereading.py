@@ -7,9 +7,8 @@ from rlvr.flows.run.publish import publish
 from rlvr.flows.run.record import read_records
 from rlvr.flows.run.spec import Spec
 from rlvr.stages.artifacts.atomic import read_json, write_json
-from rlvr.stages.artifacts.checkpoints import MANIFEST
 from rlvr.stages.artifacts.fingerprint import digest
-from rlvr.stages.artifacts.journal import Journal
+from rlvr.stages.artifacts.journal import Journal, numbered
 from rlvr.stages.artifacts.tables import read_header
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.data import DataParams
@@ -75,14 +74,15 @@ def refusal(spec: Spec, kept: Journal) -> str:
 
 def publish_again(spec: Spec, kept: Journal) -> None:
     """DVC deletes what `train` published before it runs `train`."""
-    last = spec.params.train.iterations
+    last = spec.params.train.last
     if (spec.artifacts / "policy").exists() or kept.reached() < last:
         return
-    has_checkpoint = (kept.checkpoint(last) / MANIFEST).exists()
-    if has_checkpoint or kept.adopted_policy(last).exists():
-        with_checkpoint = has_checkpoint and spec.params.train.publish_checkpoint
+    bests = [int(each.name) for each in numbered(kept.folder / "best", last) if spec.params.best_by]
+    if bests or kept.policy(last).exists():
+        with_checkpoint = last in kept.resumable() and spec.params.train.publish_checkpoint
+        params = spec.params.changed("train", publish_checkpoint=with_checkpoint)
         with suppress(UserError), kept.locked():
-            publish(kept, last, spec.artifacts, with_checkpoint)
+            publish(kept, params, spec.artifacts, max(bests, default=None))
 
 
 def _is_published(spec: Spec, journal: Journal) -> bool:

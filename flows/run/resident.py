@@ -2,11 +2,13 @@
 
 import gc
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.tracking.terminal import say, warn
+from rlvr.stages.artifacts.atomic import link, read_json
 from rlvr.stages.artifacts.batch import Batch
-from rlvr.stages.artifacts.checkpoints import begin_checkpoint
+from rlvr.stages.artifacts.checkpoints import OPTIMISER, POLICY, begin_checkpoint, checkpoint_fault
 from rlvr.stages.artifacts.layout import IterationFiles
 from rlvr.stages.artifacts.samples import read_advantages
 from rlvr.stages.artifacts.tables import Header, read_header
@@ -27,10 +29,17 @@ class ResidentPolicy:
         self._samples, self._compiles = False, spec.params.compute.torch_compile
         self._background = ThreadPoolExecutor(1)
         self._sealing: Future[None] | None = None
+        self._learns = True
+        """False while the worker holds a snapshot that lacks the optimizer state."""
+
+    def holds(self, version: int) -> bool:
+        return self._worker is not None and self._worker.version == version
 
     def sampler(self, version: int) -> Sampler:
         self._samples = True
-        worker = self._bring_to(version)
+        if not self.holds(version) and (folder := self._whole(version, POLICY)):
+            self._start(version, folder)
+        worker = self._worker if self._worker and self.holds(version) else self._bring_to(version)
         worker.use_version(version)
         return worker
 
@@ -39,10 +48,12 @@ class ResidentPolicy:
 
     def load(self, version: int, to_sample: bool = False) -> None:
         """Start from that version's checkpoint, which is known to be whole."""
-        self._drop_worker()
         self._samples |= to_sample
-        spec = self.spec
-        checkpoint = spec.journal.checkpoint(version) if version else None
+        self._start(version, self.spec.journal.saved(version) if version else None)
+
+    def _start(self, version: int, checkpoint: Path | None) -> None:
+        self._drop_worker()
+        spec, self._learns = self.spec, not checkpoint or (checkpoint / OPTIMISER).exists()
 
         def start(params: Params) -> AnyWorker:
             model, shared = spec.base_model, spec.journals
@@ -62,7 +73,7 @@ class ResidentPolicy:
                     f"{path} was sampled from the policy {header['policy']}, not from {policy}, "
                     "which this update would change. Delete the file to sample it again."
                 )
-        weigh = spec.params.update.mismatch_weights
+        weigh = spec.params.at(files.iteration).update.mismatch_weights
         if weigh is None:
             weigh = any(header["engine"] == "vllm" for header in headers.values())
         rows = zip(range(len(rollouts)), read_advantages(files.table("advantages"))[0], strict=True)
@@ -86,6 +97,22 @@ class ResidentPolicy:
             spec.journal.prune_checkpoints(version, spec.params.train.keep_checkpoints)
 
         self._sealing = self._background.submit(finish)
+
+    def keep(self, version: int, folder: Path, with_optimizer: bool) -> None:
+        """Make a snapshot. What a checkpoint or another snapshot holds is linked, not written."""
+        parts = (POLICY, OPTIMISER) if with_optimizer else (POLICY,)
+        source = self._whole(version, parts[-1])
+
+        def save(partial: Path) -> None:
+            if source:
+                for part in parts:
+                    link(source / part, partial / part)
+            elif with_optimizer:
+                self.learner(version).save(partial)
+            else:
+                self.learner(version).save_policy(partial / POLICY)
+
+        begin_checkpoint(folder, version, save)()
 
     def await_checkpoint(self) -> None:
         """Return once the last checkpoint is whole, or raise what kept it from being so."""
@@ -113,7 +140,9 @@ class ResidentPolicy:
 
     def _bring_to(self, version: int) -> AnyWorker:
         """By a checkpoint and replay, if need be."""
-        if not self._worker or self._worker.version != version:
+        if not self._learns:
+            self._drop_worker()
+        if not self.holds(version):
             self.await_checkpoint()
             start = self.spec.journal.last_whole_checkpoint(version, warn) if version else 0
             if not (self._worker and start <= self._worker.version < version):
@@ -126,6 +155,12 @@ class ResidentPolicy:
             self.learn(files, files.rollouts())
         return self._worker
 
+    def _whole(self, version: int, part: str) -> Path | None:
+        """A checkpoint or snapshot of that version which has this part."""
+        self.await_checkpoint()
+        kept = self.spec.journal.kept(version) if version else []
+        return next((f for f in kept if (f / part).exists() and not checkpoint_fault(f)), None)
+
     def _drop_worker(self) -> None:
         worker, self._worker = self._worker, None
         if worker:
@@ -134,4 +169,7 @@ class ResidentPolicy:
 
 def _is_ours_in_format_1(header: Header, spec: Spec, version: int) -> bool:
     key, _, number = str(header["policy"]).partition(":")
-    return number == str(version) and (key == spec.journal.key or key == spec.published_key())
+    records = [spec.journal.record] if spec.journal.record.exists() else []
+    records += [spec.artifacts / "checkpoint" / "run.json"] if spec.published_key() else []
+    keys = [read_json(record).get(name) for record in records for name in ("key", "began_as")]
+    return number == str(version) and key in keys

@@ -6,14 +6,17 @@ from pathlib import Path
 from typing import Literal
 
 from rlvr.flows.run import record, rereading
-from rlvr.flows.run.publish import adopt_published
+from rlvr.flows.run.adopt import adopt_published
+from rlvr.flows.run.branch import branch_offer
+from rlvr.flows.run.keeping import replay_cost
 from rlvr.flows.run.resources import Run
 from rlvr.flows.run.software import in_words
 from rlvr.flows.run.spec import Spec
+from rlvr.flows.run.trunk import inherit
 from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.artifacts.atomic import copy, read_json, replacing, write_json
 from rlvr.stages.artifacts.fingerprint import file_checksum
-from rlvr.stages.artifacts.journal import Journal
+from rlvr.stages.artifacts.journal import Journal, numbered
 from rlvr.stages.artifacts.questions import keep_questions
 from rlvr.stages.artifacts.tables import is_current, read_header
 from rlvr.stages.errors import UserError
@@ -30,10 +33,11 @@ def resume(run: Run, choice: Choice = None) -> int:
     spec, train = run.spec, run.spec.params.train
     if message := adopt_published(spec.artifacts, spec.journals):
         say(message)
-    journal, last = run.journal, train.iterations
+    journal, last = run.journal, train.last
+    offer = None if journal.record.exists() else branch_offer(spec)
     reason = open_journal(spec, journal, choice)
     complete = journal.complete_iterations(last)
-    if complete == last and not train.publish_checkpoint and journal.adopted_policy(last).exists():
+    if complete == last and not train.publish_checkpoint and _has_policy(spec, journal):
         done = last
     else:
         done = journal.last_whole_checkpoint(complete, warn)
@@ -44,8 +48,11 @@ def resume(run: Run, choice: Choice = None) -> int:
         return done
     if reason:
         say(f"starting afresh, because {reason}")
+        if offer:
+            say(offer)
     elif complete > done:
         say(f"resuming at {done + 1}; iterations up to {complete} replay from stored samples")
+        say(f"that takes {replay_cost(journal, range(done + 1, complete + 1))}, and no sampling")
     else:
         say(f"resuming at {done + 1}")
     run.policy.load(done, to_sample=True)
@@ -61,6 +68,8 @@ def open_journal(spec: Spec, journal: Journal, choice: Choice = None) -> str | N
     restarts = not choice and spec.params.train.on_software_change == "restart"
     if not choice:
         _take_back(spec, journal, however_short=restarts)
+    may_branch = choice != "restart" and not journal.folder.exists()
+    branches = may_branch and inherit(spec, journal, restarts or record.TRIAL in os.environ)
     reason, earlier = None, read_json(journal.record) if journal.record.exists() else {}
     if not earlier:
         reason = _why_new(spec, journal, asked=restarts or choice == "restart")
@@ -79,7 +88,7 @@ def open_journal(spec: Spec, journal: Journal, choice: Choice = None) -> str | N
         journal.supersede()
     earlier = {"software": spec.software} if reason else earlier
     write_json(journal.record, record.describe(journal, spec.identity, earlier))
-    if reason:
+    if reason or branches:
         _keep_code(spec.code, journal.folder / "code")
     if not journal.questions.exists():
         keep_questions(spec.problems / "train.parquet", journal.questions)
@@ -102,12 +111,22 @@ def note_conditions(spec: Spec, iteration: int, **more: dict[str, str | int]) ->
 
 def check_prompts_fit(spec: Spec, context: int | None) -> None:
     """A run that is under way has not met that prompt, and may never."""
-    try:
-        check_context(spec.train_problems.longest_prompt(), spec.params.rollout.max_tokens, context)
-    except UserError as error:
-        if not spec.journal.reached():
-            raise
-        warn(f"This run stops if it draws its longest prompt. {error}")
+    for after, phase in spec.params.phases().items():
+        try:
+            longest = spec.problems_at(after + 1).longest_prompt()
+            check_context(longest, phase.rollout.max_tokens, context)
+        except UserError as error:
+            if spec.journal.reached() <= after:
+                raise
+            warn(f"This run stops if it draws its longest prompt. {error}")
+
+
+def _has_policy(spec: Spec, journal: Journal) -> bool:
+    """To publish, though no checkpoint: the run was adopted without one."""
+    last = spec.params.train.last
+    if spec.params.best_by:
+        return bool(numbered(journal.folder / "best", last))
+    return last not in journal.resumable() and journal.policy(last).exists()
 
 
 def _take_back(spec: Spec, journal: Journal, however_short: bool) -> None:
@@ -120,7 +139,7 @@ def _take_back(spec: Spec, journal: Journal, however_short: bool) -> None:
     ours = max(filter(is_ours, journal.superseded()), key=Journal.reached, default=None)
     if not ours or is_ours(journal) or journal.dropped_marker.exists():
         return
-    if however_short or ours.reached() >= min(journal.reached(), spec.params.train.iterations):
+    if however_short or ours.reached() >= min(journal.reached(), spec.params.train.last):
         if journal.folder.exists():
             journal.supersede()
         ours.folder.rename(journal.folder)
@@ -166,10 +185,18 @@ def _adopt_pilot(spec: Spec) -> None:
 def _check_disk(spec: Spec, size: int) -> None:
     """A new checkpoint is whole before an old one goes; at the end, one is published."""
     train, folder = spec.params.train, spec.journal.folder
-    most = min(train.keep_checkpoints + 1, -(-train.iterations // train.checkpoint_every))
-    needs = {folder: max(1, most - len(spec.journal.checkpoints())) * size}
+    most = min(train.keep_checkpoints + 1, -(-train.last // train.checkpoint_every))
+    snapshot, best = (
+        size if train.snapshot_optimizer else size // 3,
+        size // 3 if spec.params.best_by else 0,
+    )
+    to_come = sum(not spec.journal.snapshot(n).exists() for n in train.snapshots())
+    needs = {
+        folder: max(1, most - len(spec.journal.checkpoints())) * size + to_come * snapshot + best
+    }
     # The published copy, and DVC's copy of that.
-    published = 2 * (size if train.publish_checkpoint else size // 3)
+    policies = size + best if train.publish_checkpoint else size // 3
+    published = 2 * (policies + len(train.snapshots()) * snapshot)
     same_disk = folder.stat().st_dev == spec.root.stat().st_dev
     place = folder if same_disk else spec.root
     needs[place] = needs.get(place, 0) + published
@@ -178,5 +205,6 @@ def _check_disk(spec: Spec, size: int) -> None:
             raise UserError(
                 f"{place} has {free / 1e9:.2f} GB free, and this run needs {needed / 1e9:.2f} GB: "
                 f"a checkpoint takes {size / 1e9:.2f} GB. Free some space (`rlvr clean`, "
-                "`dvc gc`), move train.journal, or lower train.keep_checkpoints."
+                "`dvc gc`), move train.journal, lower train.keep_checkpoints, or keep fewer "
+                "snapshots."
             )

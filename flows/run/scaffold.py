@@ -1,5 +1,6 @@
 """Making a workspace: git with a first commit, DVC, params.yaml and dvc.yaml."""
 
+import re
 import shutil
 import subprocess
 import tempfile
@@ -12,11 +13,13 @@ from rlvr.stages.errors import UserError
 from rlvr.stages.params.load import edit_params, read_yaml
 
 TEMPLATES = Path(__file__).parent / "templates"
-GENERATED = (".rlvr", "artifacts", "comparisons", "dvc_plots", "models")
+GENERATED = (".rlvr", "artifacts", "comparisons", "dvc_plots")
+MODELS = ["/models/*", "!/models/*.dvc"]
+"""Not the folder itself, or git would ignore the file that `dvc add` makes there."""
 KEPT = [f"!/{name}" for name in ("dvc.lock", "metrics.json", "stamps.json")]
 """A run's record in git. DVC refuses a lock file that is ignored, as by a global `*.lock`."""
 IGNORED = {
-    ".gitignore": [f"/{name}/" for name in GENERATED] + ["__pycache__/", *KEPT],
+    ".gitignore": [f"/{name}/" for name in GENERATED] + [*MODELS, "__pycache__/", *KEPT],
     ".dvcignore": ["/.rlvr/"],
     ".dvc/.gitignore": ["/config.local", "/tmp", "/cache"],
 }
@@ -53,6 +56,13 @@ def ensure_repository(folder: Path) -> None:
     with suppress(UserError):  # git fails where the file is not ignored, and DVC can do without git
         _git(folder, "check-ignore", "--no-index", "dvc.lock")
         _add_lines(folder / ".gitignore", KEPT)
+
+
+def let_models_be_added(folder: Path) -> None:
+    """An older `rlvr init` ignored the whole folder."""
+    if (file := folder / ".gitignore").exists():
+        lines = "\n".join(MODELS).encode()
+        file.write_bytes(re.sub(rb"(?m)^/models/(?=\r?$)", lines, file.read_bytes()))
 
 
 def recipes() -> dict[str, Path]:

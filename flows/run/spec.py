@@ -3,23 +3,25 @@
 import json
 import os
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from rlvr.flows.run import format_1
 from rlvr.flows.run.record import Record, identity_in, is_as_written, read_records
 from rlvr.flows.run.stamps import compute_stamps, inputs_in, read_stamps
+from rlvr.stages.advantage.state import State, state_before
 from rlvr.stages.artifacts.atomic import DamagedError, read_json, write_json
 from rlvr.stages.artifacts.fingerprint import digest
 from rlvr.stages.artifacts.journal import Journal
 from rlvr.stages.artifacts.layout import IterationFiles, PilotFiles
-from rlvr.stages.artifacts.problems import ProblemSet
+from rlvr.stages.artifacts.problems import ProblemSet, later_set
 from rlvr.stages.artifacts.tables import read_header
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.identity import Identity, settings
 from rlvr.stages.params.load import load_params, parse_params
 from rlvr.stages.params.section import LIMIT
+from rlvr.stages.params.settings import Params
 from rlvr.stages.policy.source import download, local_folder
 from rlvr.stages.user_code import UserCode
 
@@ -30,7 +32,10 @@ PLANNED_INPUTS = "RLVR_PLANNED_INPUTS"
 class Spec:
     """Read once: editing params.yaml or a reward does not disturb a run that is under way."""
 
-    def __init__(self, root: Path, snapshot: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, root: Path, snapshot: dict[str, Any] | None = None, params: Params | None = None
+    ) -> None:
+        """`params` stand in for those of params.yaml."""
         self.root = root.resolve()
         self.home = real_workspace(self.root)
         self.state = self.home / ".rlvr"
@@ -44,7 +49,7 @@ class Spec:
                 snapshot["data"],
             )
         else:
-            self.params = load_params(self.root / "params.yaml")
+            self.params = params or load_params(self.root / "params.yaml")
             try:
                 self._stamp_as_planned(self.root)
             except UserError:
@@ -52,6 +57,7 @@ class Spec:
                     raise
                 self._stamp_as_planned(self.home)  # DVC's temporary copy lacks untracked files
         self.journals = self.home / Path(self.params.train.journal).expanduser()
+        self._problems = lru_cache(maxsize=1)(ProblemSet)
 
     def _stamp_as_planned(self, root: Path) -> None:
         self._stamp(UserCode(root))
@@ -70,14 +76,49 @@ class Spec:
         name = self.params.model.name
         return local_folder(name, self.code.root) or download(name, self.stamps["model"]["commit"])
 
-    @cached_property
+    @property
     def train_problems(self) -> ProblemSet:
-        return ProblemSet(self.problems / "train.parquet")
+        """Those that the run begins with."""
+        return self.problems_at(1)
+
+    def problems_at(self, iteration: int) -> ProblemSet:
+        return self._problems(self._train_file(iteration))
+
+    def _train_file(self, iteration: int) -> Path:
+        first = self.problems / "train.parquet"
+        brought = [c.after for c in self.params.train.changes if c.has_data and c.after < iteration]
+        return later_set(first, brought[-1]) if brought else first
+
+    def _train_files(self) -> list[Path]:
+        """For the start, and for each change."""
+        return [self._train_file(after + 1) for after in self.params.phases()]
+
+    @property
+    def is_prepared(self) -> bool:
+        return all(map(Path.exists, self._train_files()))
 
     @cached_property
     def identity(self) -> Identity:
-        problems = read_header(self.problems / "train.parquet")["fingerprint"]
-        return Identity(self.params, self.inputs, problems)
+        first, *later = (read_header(file)["fingerprint"] for file in self._train_files())
+        return Identity(self.params, self.inputs, first, tuple(later))
+
+    def identity_for(self, record: Record) -> Identity:
+        """To compare with that record's. Format 1 followed fewer of the user's imports."""
+        return self.identity if "identity" in record else self._former
+
+    @cached_property
+    def _former(self) -> Identity:
+        identity = self.identity
+        return Identity(
+            self.params, self.format_1_inputs, identity.problems, identity.later_problems
+        )
+
+    def state_before(self, files: IterationFiles) -> State:
+        now, before = (self.identity.at(files.iteration - back) for back in (0, 1))
+        state = state_before(files, before.params)
+        if now.problems == before.problems:
+            return state
+        return state.at_new_epoch(len(self.problems_at(files.iteration)))
 
     @cached_property
     def journal(self) -> Journal:
@@ -100,15 +141,14 @@ class Spec:
     def published_key(self) -> str | None:
         """Of the run in artifacts/, if it is this one."""
         record = self.artifacts / "checkpoint" / "run.json"
-        if not (record.exists() and (self.problems / "train.parquet").exists()):
+        if not (record.exists() and self.is_prepared):
             return None
         return read_json(record)["key"] if self._describes(read_json(record)) else None
 
     def _describes(self, record: Record) -> bool:
         if "identity" in record:
             return bool(record["identity"] == self.identity.key)
-        former = Identity(self.params, self.format_1_inputs, self.identity.problems)
-        return identity_in(record).key == former.key
+        return identity_in(record).key == self._former.key
 
     def files(self, iteration: int | None) -> IterationFiles:
         """An iteration of the journal, or with None the pilot."""

@@ -12,8 +12,9 @@ from typing import Any
 from rlvr.flows.run.software import software_by_stage
 from rlvr.stages.artifacts.atomic import DamagedError, read_json, write_text
 from rlvr.stages.artifacts.fingerprint import digest, file_digest
-from rlvr.stages.params.identity import STAGES, Inputs, stamp
+from rlvr.stages.params.identity import STAGES, Inputs, settings, stamp
 from rlvr.stages.params.model import ModelParams
+from rlvr.stages.params.section import PREPARE
 from rlvr.stages.params.settings import Params
 from rlvr.stages.policy.source import folder_digest, hub_revision, local_folder
 from rlvr.stages.prepare.sources import source_identity
@@ -30,23 +31,23 @@ def compute_stamps(
     `data` is the sources' digest, where a pipeline run has taken it already.
     """
     digests, recorded = _DigestCache(state / "digests.json"), read_stamps(stored)
-    sources = {"": params.data.train, **params.data.eval}
-    data = data or digest({k: source_identity(v, code.root, digests) for k, v in sources.items()})
-    rewards, formula = (code.digest(each.functions()) for each in (params.verify, params.advantage))
+    data = data or _data_digest(params, code.root, digests)
+    first, *later = (
+        (code.digest(phase.verify.functions()), code.digest(phase.advantage.functions()))
+        for phase in params.phases().values()
+    )
     model = _model_stamp(params.model, code.root, recorded.get("model", {}), digests)
     digests.save()
-    inputs, software = (
-        Inputs(model["id"], data, rewards, formula),
-        software_by_stage(params),
-    )
+    inputs, software = Inputs(model["id"], data, *first, tuple(later)), software_by_stage(params)
     for stage in STAGES if params.rollout.engine == "auto" else ():
         # So that what a GPU made is up to date on a machine that would use the torch engine.
         if version := recorded.get(stage, {}).get("software", {}).get("vllm"):
             software[stage].setdefault("vllm", version)
-    stamps = {
-        stage: {"software": software[stage], **stamp(stage, params, inputs)} for stage in STAGES
-    }
-    return {"model": model, **stamps}
+    stamps = {stage: stamp(stage, params, inputs) for stage in STAGES}
+    scoring = params.for_evaluation(params.train.last)
+    rewards = code.digest(scoring.verify.functions())
+    stamps["evaluate"] = stamp("evaluate", scoring, inputs._replace(rewards=rewards))
+    return {"model": model} | {s: {"software": software[s], **stamps[s]} for s in STAGES}
 
 
 def read_stamps(path: Path) -> Stamps:
@@ -58,7 +59,17 @@ def read_stamps(path: Path) -> Stamps:
 
 def inputs_in(stamps: Stamps) -> Inputs:
     both = stamps["prepare"] | stamps["train"]
-    return Inputs(*(both[name] for name in Inputs._fields))
+    later = tuple(map(tuple, both.get("later", ())))
+    return Inputs(both["model"], both["data"], both["rewards"], both["formula"], later)
+
+
+def _data_digest(params: Params, root: Path, digests: Callable[[Path], str]) -> str:
+    sources = {"": params.data.train, **params.data.eval}
+    named: dict[str, Any] = {k: source_identity(v, root, digests) for k, v in sources.items()}
+    for after, phase in params.later_data().items():  # no eval set's name has a slash
+        read = source_identity(phase.data.train, root, digests)
+        named[f"/{after}"] = [read, settings(phase, PREPARE)]
+    return digest(named)
 
 
 def _model_stamp(

@@ -1,14 +1,18 @@
 """What one does with finished runs: replay, promote and drop them."""
 
 import stat
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from rlvr.flows.run.publish import adopt_published
+from rlvr.flows.run.adopt import adopt_published
+from rlvr.flows.run.lookup import journals_folder
 from rlvr.flows.run.record import own_record
 from rlvr.flows.run.resident import ResidentPolicy
+from rlvr.flows.run.scaffold import let_models_be_added
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.run.stamps import read_stamps
+from rlvr.flows.run.tree import stored_runs
+from rlvr.flows.run.trunk import nearest, relatives
 from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.artifacts.atomic import (
     DamagedError,
@@ -16,7 +20,7 @@ from rlvr.stages.artifacts.atomic import (
     remove,
     replacing,
 )
-from rlvr.stages.artifacts.fingerprint import digest, file_digest
+from rlvr.stages.artifacts.fingerprint import derive_seed, digest, file_digest
 from rlvr.stages.artifacts.journal import BusyError, Journal, journals
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.load import edit_params, load_params
@@ -56,7 +60,7 @@ def _stored_run(spec: Spec, iteration: int) -> Journal:
 
 def promote_policy(root: Path) -> Path:
     """Copy artifacts/policy to a read-only folder named by its content, and start from that."""
-    load_params(root / "params.yaml")
+    train = load_params(root / "params.yaml").train
     policy = root / "artifacts" / "policy"
     if not any(policy.glob("*.safetensors")):
         raise UserError(f"There is no trained policy in {policy}. Run `dvc repro` or `dvc pull`.")
@@ -66,11 +70,19 @@ def promote_policy(root: Path) -> Path:
         for file in (root / name).rglob("*"):
             if file.is_file():
                 file.chmod(stat.S_IRUSR | stat.S_IRGRP | stat.S_IROTH)
-    edit_params(root / "params.yaml", {"model": {"name": f"./{name}", "revision": None}})
+    let_models_be_added(root)
+    seed = derive_seed("promote", name.name) % 10**6
+    edits = {"seed": seed, "model": {"name": f"./{name}", "revision": None}}
+    edit_params(
+        root / "params.yaml", edits | ({"train": {"stop_after": None}} if train.stop_after else {})
+    )
     say(
         f"model.name is now ./{name}. The next run starts from these weights; the optimizer, "
-        "HA-DW's anchor and the KL reference start anew."
+        f"HA-DW's anchor and the KL reference start anew. seed is now {seed}, so that it meets the "
+        "problems in another order."
     )
+    if train.changes:
+        warn("train.changes stays in params.yaml, and counts from the next run's first iteration.")
     return root / name
 
 
@@ -97,15 +109,40 @@ def _is_later(one: Path, other: Path) -> bool:
 
 
 def drop_journals(root: Path, keep: int) -> None:
-    folder = root / Path(load_params(root / "params.yaml").train.journal).expanduser()
+    folder = journals_folder(root)
     stamp, dropped = digest(read_stamps(root / "stamps.json").get("train")), 0
-    for journal in journals(folder)[keep:]:
-        try:
-            with journal.locked():
-                journal.dropped_marker.write_text(stamp)
-                journal.record.unlink()
-                remove(journal.folder)
-                dropped += 1
-        except BusyError:
-            warn(f"Run {journal.key} is in use, so it stays.")
+    with ExitStack() as locks:
+        doomed = []
+        for journal in journals(folder)[keep:]:
+            try:
+                locks.enter_context(journal.locked())
+                doomed.append(journal)
+            except BusyError:
+                warn(f"Run {journal.key} is in use, so it stays.")
+        trunks = _trunks(root, folder, doomed)
+        for journal in doomed:
+            if journal in trunks:
+                say(f"run {journal.key} stays, as the trunk of a branch")
+                continue
+            journal.dropped_marker.write_text(stamp)
+            journal.record.unlink()
+            remove(journal.folder)
+            dropped += 1
     say(f"dropped {dropped} {'journal' if dropped == 1 else 'journals'} from {folder}")
+
+
+def _trunks(root: Path, folder: Path, doomed: list[Journal]) -> set[Journal]:
+    """Of the runs that stay, and of the branch in params.yaml if that has yet to start."""
+    runs = stored_runs(folder)
+    staying = [run for run in runs if run.journal not in doomed]
+    trunks = {run.journal for run in runs if any(each.descends_from(run) for each in staying)}
+    params = load_params(root / "params.yaml")
+    for changes in (params.train.changes[:n] for n in range(len(params.train.changes), -1, -1)):
+        with suppress(UserError):  # a change's data is not prepared until the branch starts
+            spec = Spec(root, params=params.changed("train", changes=changes))
+            is_begun = spec.journal.record.exists() or spec.journal.dropped_marker.exists()
+            if changes == params.train.changes and (is_begun or not changes):
+                break
+            trunk = nearest(spec, list(relatives(spec)))
+            return trunks | ({trunk.journal} if trunk else set())
+    return trunks

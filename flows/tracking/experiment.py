@@ -44,11 +44,12 @@ class Experiment:
 
     @property
     def iterations(self) -> int:
-        return self.params.train.iterations
+        return self.params.train.last
 
     @property
     def scoring(self) -> str:
-        return digest([self.evaluation, self.params.evaluate.every])
+        picking = [self.params.best_by] if self.params.best_by else []
+        return digest([self.evaluation, self.params.evaluate.every, *picking])
 
     @property
     def questions(self) -> Path | None:

@@ -80,13 +80,10 @@ class Monitor:
         recent = range(iteration, 0, -1)[:patience]
         idle = len(list(takewhile(lambda each: not self._summary(each)["signal"], recent)))
         if idle == patience and iteration < self._last:
-            # Under a decaying schedule, another length is another run.
-            is_constant = self._params.update.schedule == "constant"
-            publish = f"set train.iterations to {iteration}"
-            replay = f"run `rlvr replay --to {iteration} --out DIR`"
             raise UserError(
                 f"Stopped after {idle} idle iterations. To go on, raise train.patience. For the "
-                f"policy as it is, {publish if is_constant else replay}. {advice}"
+                f"policy as it stands, run `rlvr publish`; to change course, `rlvr branch`. "
+                f"{advice}"
             )
         if idle == 1:
             warn(advice)

@@ -16,7 +16,8 @@ from rlvr.stages.artifacts.atomic import read_json
 from rlvr.stages.artifacts.checkpoints import POLICY
 from rlvr.stages.artifacts.curves import curves_csv
 from rlvr.stages.evaluate.results import Evaluation
-from rlvr.stages.evaluate.wording import with_interval
+from rlvr.stages.evaluate.wording import flattery, with_interval
+from rlvr.stages.params.changes import CHANGES
 from rlvr.stages.params.data import SourceSpec, as_sources
 from rlvr.stages.params.dotted import flatten
 from rlvr.stages.params.settings import Params
@@ -34,16 +35,18 @@ REPORT, SAMPLES = "report.html", "samples.json"
 
 def written_params(params: Params) -> dict[str, str]:
     """`data.train` is left for the digest of the problems, and their source is `data.source`."""
-    left_out: Any = {"data": {"train"}, "train": {"iterations"}}
+    left_out: Any = {"data": {"train"}, "train": {"iterations", "stop_after"}}
     written = flatten(params.model_dump(mode="json", exclude=left_out))
-    return as_texts(written | {"data.source": _paths(params.data.train)})
+    changes = without_login("; ".join(map(str, params.train.changes))) or "none"
+    return as_texts(written | {"data.source": _paths(params.data.train), CHANGES: changes})
 
 
 def run_params(experiment: Experiment) -> dict[str, str]:
     params, record = experiment.params, read_json(experiment.journal.record)
     libraries = {k: v for k, v in record["software"].items() if not k.startswith("rlvr/")}
     more = {"method": params.method._asdict(), "software": libraries}
-    return written_params(params) | as_texts(record["experiment"] | flatten(more))
+    trained = {key: value for key, value in record["experiment"].items() if key != CHANGES}
+    return written_params(params) | as_texts(trained | flatten(more))
 
 
 def run_tags(experiment: Experiment) -> dict[str, str]:
@@ -81,6 +84,22 @@ def evaluation_metrics(evaluation: Evaluation) -> dict[str, float]:
     }
 
 
+def result_metrics(evaluation: Evaluation) -> dict[str, float]:
+    """A best policy's have names of their own, since MLflow shows a metric's last step."""
+    figures = evaluation_metrics(evaluation)
+    if not evaluation.iteration:
+        return figures
+    best = {name.replace("eval/", "best/", 1): float(value) for name, value in figures.items()}
+    return best | {"best/iteration": evaluation.iteration}
+
+
+def iteration_metrics(experiment: Experiment, step: int) -> dict[str, float]:
+    """`changes` is how many are in force, so its curve steps up at each."""
+    params = experiment.params
+    marks = {"changes": len(params.until(step).train.changes)} if params.train.changes else {}
+    return read_json(experiment.journal.files(step).summary) | {"iteration": step} | marks
+
+
 def headline_metrics(evaluation: Evaluation) -> dict[str, float]:
     return {
         headline_name(name, end): value
@@ -94,11 +113,10 @@ def headline_name(eval_set: str, end: str = "") -> str:
     return safe_name(f"Held-out accuracy/{eval_set}{end}")
 
 
-def policy_folder(experiment: Experiment) -> Path:
+def policy_folder(experiment: Experiment, run: StoredRun) -> Path:
     """In the journal, since artifacts/policy goes on to hold another run's."""
-    journal, last = experiment.journal, experiment.iterations
-    adopted = journal.adopted_policy(last)
-    return adopted if adopted.exists() else journal.checkpoint(last) / POLICY
+    journal, best = experiment.journal, run.trained.iteration
+    return journal.best(best) / POLICY if best else journal.policy(experiment.iterations)
 
 
 def description(experiment: Experiment, run: StoredRun | None, page: Callable[[str], str]) -> str:
@@ -107,10 +125,11 @@ def description(experiment: Experiment, run: StoredRun | None, page: Callable[[s
     lines = [" · ".join(files)]  # first, since MLflow veils all but the top of a description
     lines += [_result_line(run, name) for name in run.trained.sets] if run else []
     lines.append(mlflow_text(f"{experiment.params.title}, {experiment.iterations} iterations."))
+    lines += [mlflow_text(without_login(f"Changed {c}")) for c in experiment.params.train.changes]
     if run:
         in_dvc = experiment.tags.get(DVC_EXPERIMENT)
         again = f"`dvc exp apply {in_dvc}`" if in_dvc else "`rlvr run` with this params.yaml"
-        policy = mlflow_text(str(policy_folder(experiment)))
+        policy = mlflow_text(str(policy_folder(experiment, run)))
         lines.append(
             f"Policy: {policy}, until the journal is trained further or cleaned. {again} puts it "
             "in artifacts/policy."
@@ -149,7 +168,7 @@ def _result_line(run: StoredRun, name: str) -> str:
     return (
         f"**Accuracy on {mlflow_text(name)}: {with_interval(after.accuracy)}**, from "
         f"{before.accuracy.value:.3f}; change {with_interval(run.changes[name], '+')} on "
-        f"{after.coverage} problems."
+        f"{after.coverage} problems{flattery(after)}."
     )
 
 

@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import count
 from typing import TYPE_CHECKING
 
+from rlvr.stages.params.changes import CHANGES
 from rlvr.stages.params.dotted import flatten
 from rlvr.stages.params.identity import trial_settings
 from rlvr.stages.params.load import known_keys
@@ -59,7 +60,7 @@ def _differences(
     keys: Sequence[str], ours: Mapping[str, str], theirs: Mapping[str, str]
 ) -> list[str]:
     """An older release logged fewer settings. A key that the user named, it would have logged."""
-    fixed = {*known_keys(), *SHORT, *DIGESTS, "seeds"}
+    fixed, theirs = {*known_keys(), *SHORT, *DIGESTS, "seeds"}, {CHANGES: "none", **theirs}
     found = [k for k in keys if theirs.get(k, ours[k] if k in fixed else None) != ours[k]]
     return [
         key
@@ -75,8 +76,11 @@ def _short(key: str) -> str:
 def _value(key: str, value: str) -> str:
     if key in DIGESTS:
         return value.rpartition("@")[2][:6]
+    if key == CHANGES:  # the last one, without the sections' names
+        value = re.sub(r"\b(?:\w+\.)+(?=\w+=)", "", value.rpartition("; ")[2])
+    longest = LONGEST_VALUE * (2 if key == CHANGES else 1)
     text = one_line(value.rstrip("/").rpartition("/")[2] if key in SHORT else value)
-    return text if len(text) <= LONGEST_VALUE else f"{text[: LONGEST_VALUE - 1]}…"
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 
 def _unused(name: str, taken: Collection[str | None]) -> str:

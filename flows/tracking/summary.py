@@ -8,7 +8,7 @@ from rlvr.stages.artifacts.atomic import read_json
 from rlvr.stages.artifacts.questions import Questions
 from rlvr.stages.compare.tables import Table, as_markdown
 from rlvr.stages.evaluate.results import read_evaluation
-from rlvr.stages.evaluate.wording import with_interval
+from rlvr.stages.evaluate.wording import flattery, with_interval
 from rlvr.stages.printable import markdown_block
 from rlvr.stages.report.groups import a_few, read_groups, spread
 from rlvr.stages.report.samples import as_text
@@ -43,5 +43,7 @@ def samples_summary(experiment: Experiment, iteration: int) -> str:
 def result_summary(evaluations: Path) -> str:
     both = [read_evaluation(evaluations / each).sets for each in ("base", "trained")]
     rows = [[name, *(with_interval(each[name].accuracy) for each in both)] for name in both[1]]
+    for row, result in zip(rows, both[1].values(), strict=True):
+        row[-1] += flattery(result)
     caption = "Accuracy on the eval sets, with 95% intervals"
     return as_markdown(Table(caption, ["set", "base", "trained"], rows))

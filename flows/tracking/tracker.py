@@ -29,7 +29,7 @@ from rlvr.flows.tracking.run_choice import (
 )
 from rlvr.flows.tracking.run_names import lengthened, run_name
 from rlvr.flows.tracking.runs_view import save_runs_view
-from rlvr.stages.artifacts.atomic import read_json, write_text
+from rlvr.stages.artifacts.atomic import write_text
 from rlvr.stages.artifacts.fingerprint import digest
 from rlvr.stages.evaluate.results import Evaluation, read_evaluation
 from rlvr.stages.report.published import StoredRun
@@ -95,7 +95,7 @@ class Tracker(TolerantRun):
 
     def log_result(self, trained: Path) -> None:
         """`trained` is the final evaluation. A run that has another result is left as it is."""
-        ours, figures = self._ours, run_facts.evaluation_metrics(read_evaluation(trained))
+        ours, figures = self._ours, run_facts.result_metrics(read_evaluation(trained))
         with self._held, self._tolerant():
             client, self._experiment = connect(self._state)
             # By the key, since `rlvr clean` drops a journal and leaves its result.
@@ -111,10 +111,12 @@ class Tracker(TolerantRun):
             self._catch_up(client, ours.iterations, {})
             for step, evaluation in stored.evaluations.items():
                 self._send_evaluation(client, step, evaluation)
+            if stored.trained.iteration:
+                self._send(client, figures, stored.evaluated_at)
             self._send_progress(client, stored)
             self._describe(client, self._description(stored))
             save_runs_view(client, self._experiment, list(stored.trained.sets))
-            policy = run_facts.policy_folder(ours).as_uri()
+            policy = run_facts.policy_folder(ours, stored).as_uri()
             set_tags(client, self.run_id, {"policy": policy, EVALUATED: str(ours.iterations)})
             if not is_trained(run, ours):
                 client.set_terminated(self.run_id, "FINISHED")
@@ -190,7 +192,7 @@ class Tracker(TolerantRun):
 
     def _catch_up(self, client: "MlflowClient", last: int, seconds: Mapping[str, float]) -> None:
         for step in range(self._logged + 1, last + 1):
-            metrics = read_json(self._ours.journal.files(step).summary) | {"iteration": step}
+            metrics = run_facts.iteration_metrics(self._ours, step)
             metrics |= seconds if step == last else {}
             self._send(client, {safe_name(name): each for name, each in metrics.items()}, step)
             self._logged = step

@@ -30,6 +30,10 @@ class State:
             anchor, history = next_anchor(history, fmean(scores), params.advantage.hadw)
         return State(history, self.position + params.rollout.prompts), anchor
 
+    def at_new_epoch(self, problems: int) -> "State":
+        """For other problems: none of them is to be skipped in the first pass."""
+        return State(self.history, -(-self.position // problems) * problems)
+
 
 def state_before(files: IterationFiles, params: Params) -> State:
     if files.iteration == 1:

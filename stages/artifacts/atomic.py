@@ -70,6 +70,20 @@ def copy(source: Path, target: Path) -> None:
             shutil.copyfile(source, partial)
 
 
+def link(source: Path, target: Path) -> None:
+    """Give a journal's file or folder a second name. Its files are replaced, never rewritten."""
+    with replacing(target) as partial:
+        if source.is_dir():
+            partial.mkdir()
+            for inside in source.iterdir():
+                link(inside, partial / inside.name)
+        else:
+            try:
+                partial.hardlink_to(source)
+            except OSError:  # some network file systems have no links
+                shutil.copyfile(source, partial)
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
         partial.write_text(text, encoding="utf-8")

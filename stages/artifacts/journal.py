@@ -3,7 +3,9 @@
 run.json                      what the run is, and the software that made it
 rollouts/ rewards/ advantages/ summaries/ evaluations/     numbered by iteration
 checkpoints/0005/             the last few
-policies/0020/                one that was adopted without its optimizer state
+snapshots/0010/  best/0015/   laid out alike, but they stay, and may lack the optimizer state
+policies/0020/                a policy that format 1 adopted without that state
+results/0020.json             the published policy's evaluation
 questions.parquet             the training problems' ids, prompts and gold answers, for people
 code/                         the user's files, as the run used them
 set-aside-1/                  what followed from rollouts that have been replaced
@@ -19,13 +21,17 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from rlvr.stages.artifacts.atomic import read_json, remove
-from rlvr.stages.artifacts.checkpoints import checkpoint_fault
+from rlvr.stages.artifacts.checkpoints import OPTIMISER, POLICY, checkpoint_fault
+from rlvr.stages.artifacts.fingerprint import file_digest
 from rlvr.stages.artifacts.folders import make_folder
 from rlvr.stages.artifacts.layout import IterationFiles
 from rlvr.stages.artifacts.tables import read_header
 from rlvr.stages.errors import UserError
 
 TABLES = ("rollouts", "rewards", "advantages")
+KEPT = ("checkpoints", "snapshots", "best")
+NUMBERED = (*TABLES, "summaries", "evaluations", *KEPT)
+"""The folders whose entries depend on nothing after their own iteration."""
 
 
 class BusyError(UserError):
@@ -62,8 +68,26 @@ class Journal:
     def checkpoint(self, iteration: int) -> Path:
         return self.folder / "checkpoints" / f"{iteration:04}"
 
-    def adopted_policy(self, iteration: int) -> Path:
-        return self.folder / "policies" / f"{iteration:04}"
+    def snapshot(self, iteration: int) -> Path:
+        return self.folder / "snapshots" / f"{iteration:04}"
+
+    def best(self, iteration: int) -> Path:
+        return self.folder / "best" / f"{iteration:04}"
+
+    def result(self, iteration: int) -> Path:
+        return self.folder / "results" / f"{iteration:04}.json"
+
+    def kept(self, iteration: int) -> list[Path]:
+        """The checkpoints and snapshots that hold its policy, whole or not."""
+        return [path for name in KEPT if (path := self.folder / name / f"{iteration:04}").exists()]
+
+    def saved(self, iteration: int) -> Path:
+        """Where training goes on from: its checkpoint, or failing that its snapshot."""
+        return next(iter(self.kept(iteration)), self.checkpoint(iteration))
+
+    def policy(self, iteration: int) -> Path:
+        adopted = self.folder / "policies" / f"{iteration:04}"
+        return adopted if adopted.exists() else self.saved(iteration) / POLICY
 
     def reached(self) -> int:
         """How many iterations have been trained."""
@@ -85,11 +109,18 @@ class Journal:
         folders = (self.folder / "checkpoints").glob("[0-9]*")
         return sorted((int(f.name) for f in folders if f.name.isdigit()), reverse=True)
 
+    def resumable(self) -> list[int]:
+        """Likewise, with the snapshots that have the optimizer state."""
+        snapshots = (
+            int(path.parent.name) for path in self.folder.glob(f"snapshots/[0-9]*/{OPTIMISER}")
+        )
+        return sorted({*self.checkpoints(), *snapshots}, reverse=True)
+
     def last_whole_checkpoint(self, at_most: int, warn: Callable[[str], None]) -> int:
         """Its iteration; 0 stands for the base model."""
-        for iteration in self.checkpoints():
+        for iteration in self.resumable():
             if iteration <= at_most:
-                fault = checkpoint_fault(self.checkpoint(iteration))
+                fault = checkpoint_fault(self.saved(iteration))
                 if fault is None:
                     return iteration
                 warn(f"Checkpoint {iteration} {fault}, so the one before it is used.")
@@ -117,6 +148,10 @@ class Journal:
             if not (rollouts == rewards > 0 and advantages and files.summary.exists()):
                 return iteration - 1
         return at_most
+
+    def has_same_rollouts(self, other: "Journal", iteration: int) -> bool:
+        ours, theirs = (each.files(iteration).draws("rollouts") for each in (self, other))
+        return list(map(file_digest, ours)) == list(map(file_digest, theirs))
 
     def set_aside_sequel(self, iteration: int, draw: int = 0) -> Path | None:
         """Move away what was made from that draw's rollouts and after them; return where to."""
@@ -160,6 +195,11 @@ def _position(entry: Path) -> tuple[int, int]:
     """The iteration and draw in a name such as 0003, 0003.json or 0003.1.parquet."""
     iteration, draw, *_ = [*map(int, re.findall(r"\d+", entry.name)), 0]
     return iteration, draw
+
+
+def numbered(folder: Path, last: int) -> list[Path]:
+    """Its entries up to that iteration."""
+    return sorted(entry for entry in folder.glob("[0-9]*") if _position(entry)[0] <= last)
 
 
 def journals(folder: Path) -> list[Journal]:

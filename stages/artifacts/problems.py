@@ -63,6 +63,16 @@ SCHEMA = pa.schema(
 JSON_COLUMNS = ("prompt", "checks", "columns")
 
 
+def later_set(train: Path, after: int) -> Path:
+    """Where the training problems lie that a change brings in after that iteration."""
+    return train.with_suffix("") / f"{after:04}.parquet"
+
+
+def training_sets(train: Path) -> list[Path]:
+    """That file, and those of the changes. An id means one problem throughout them."""
+    return [train, *sorted(train.with_suffix("").glob("[0-9]*.parquet"))]
+
+
 def write_problems(path: Path, problems: Iterable[Problem], **facts: Any) -> None:
     """The fingerprint is the content's, so settings that change no problem rerun no later stage.
 

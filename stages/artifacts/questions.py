@@ -11,8 +11,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rlvr.stages.artifacts.problems import Prompt
-from rlvr.stages.artifacts.tables import read_table, write_table
+from rlvr.stages.artifacts.problems import Prompt, training_sets
+from rlvr.stages.artifacts.tables import read_header, read_table, write_table
 
 COLUMNS = ["id", "prompt", "answer"]
 
@@ -24,15 +24,18 @@ class Question(NamedTuple):
 
 
 def keep_questions(problems: Path, target: Path) -> None:
-    table, header = read_table(problems, COLUMNS)
-    write_table(target, table, header["fingerprint"])
+    write_table(target, _read(problems), read_header(problems)["fingerprint"])
+
+
+def _read(problems: Path) -> pa.Table:
+    return pa.concat_tables(read_table(path, COLUMNS)[0] for path in training_sets(problems))
 
 
 class Questions:
     """From a journal's file or a set of problems. With neither, a question has only its id."""
 
     def __init__(self, path: Path | None) -> None:
-        self._table = read_table(path, COLUMNS)[0] if path else None
+        self._table = _read(path) if path else None
 
     def with_ids(self, ids: Iterable[str]) -> list[Question]:
         ids, found = list(ids), {}

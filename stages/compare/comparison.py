@@ -1,5 +1,6 @@
 """What a comparison found."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -29,6 +30,10 @@ class Comparison:
     outcomes: list[Outcome]
     missing: list[str]
     """The runs that failed or were not reached."""
+    fork: int = 0
+    """So many iterations are one trunk, for every variant and seed."""
+    best_by: Collection[str | None] = ()
+    """The eval sets that picked a published policy."""
 
     @cached_property
     def base(self) -> dict[str, BySeed]:

@@ -61,7 +61,8 @@ def _curves_chart(comparison: Comparison) -> Markup:
             iterations = (np.flatnonzero(known) + 1).tolist()
             series.append(Series(variant, iterations, *(line.tolist() for line in lines)))
     note = "The mean over seeds, in a band from the lowest seed to the highest."
-    return line_chart("Accuracy on the training problems", series, note=note)
+    fork = {comparison.fork: "The shared trunk ends here"} if comparison.fork else {}
+    return line_chart("Accuracy on the training problems", series, note=note, events=fork)
 
 
 def _standalone_svg(chart: Markup) -> str:
@@ -82,6 +83,7 @@ def _results_json(comparison: Comparison) -> dict[str, Any]:
             for name in comparison.variants
         },
         "missing": comparison.missing,
+        **({"shared_trunk": comparison.fork} if comparison.fork else {}),
         "accuracy": {
             name: {variant: accuracies(runs, name) for variant, runs in comparison.trained.items()}
             for name in eval_sets(comparison.trained)

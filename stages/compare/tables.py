@@ -57,6 +57,13 @@ def _result_table(comparison: Comparison, eval_set: str) -> Table:
     caption = f"Accuracy on {eval_set}, {problems} problems"
     if count > 1:
         caption += f"; intervals corrected for {count} comparisons"
+    if comparison.fork:
+        caption += (
+            f"; all runs share one trunk of {comparison.fork} iterations, so the intervals hold "
+            "for that trunk only"
+        )
+    if eval_set in comparison.best_by:
+        caption += "; this set picked the best policies, so the scores flatter"
     interval = f"{1 - ERROR_RATE:.0%} interval"
     header = ["variant", "base", "trained", "by seed", "difference", interval, "verdict"]
     return Table(caption, header, rows)

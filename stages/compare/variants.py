@@ -14,7 +14,8 @@ from ruamel.yaml.error import YAMLError
 from rlvr.stages.errors import UserError
 from rlvr.stages.params import identity
 from rlvr.stages.params.cautions import cautions
-from rlvr.stages.params.dotted import assign, flatten
+from rlvr.stages.params.changes import apply, why_fixed
+from rlvr.stages.params.dotted import flatten
 from rlvr.stages.params.load import KEY, parse_params, read_assignment
 from rlvr.stages.params.presets import PRESETS, Algorithm
 from rlvr.stages.params.section import LIMIT, VERDICT
@@ -38,16 +39,35 @@ class Variant:
     settings: dict[str, Any]
     """The whole of its params.yaml."""
     params: Params
+    fork: int = 0
+    """The iterations that all variants and seeds share."""
+
+    @property
+    def own(self) -> Params:
+        """Its settings from where it parts from the others."""
+        return self.params.at(self.fork + 1) if self.fork else self.params
+
+    @property
+    def scoring(self) -> Params:
+        return self.params.for_evaluation(self.params.train.last)
+
+    def with_seed(self, seed: int) -> dict[str, Any]:
+        if not self.fork:
+            return self.settings | {"seed": seed}
+        return _forked(self.settings, self.fork, {"seed": seed})
 
 
 def read_variants(
-    words: Sequence[str], settings: Mapping[str, Any], common: Sequence[str] = ()
+    words: Sequence[str], settings: Mapping[str, Any], common: Sequence[str] = (), fork: int = 0
 ) -> list[Variant]:
-    """Lay over `settings` each variant's algorithm, then `common`, then its own `key=value`s."""
+    """Lay over `settings` each variant's algorithm, then `common`, then its own `key=value`s.
+
+    With a `fork`, all of that which can change is a change after that iteration.
+    """
     if len(words) < 2:
         raise UserError("Name at least two variants, such as `rlvr compare grpo grpo+hadw`.")
     shared = dict(map(read_assignment, common))
-    variants = [_variant(word.strip(), settings, shared) for word in words]
+    variants = [_variant(word.strip(), settings, shared, fork) for word in words]
     if not variants[0].params.data.eval_names():
         raise UserError("There is no eval set to compare on. Set data.eval or data.holdout.")
     for first, second in combinations(variants, 2):
@@ -60,7 +80,7 @@ def read_variants(
 
 def contrasts(variants: Sequence[Variant]) -> dict[str, list[str]]:
     """Each setting in which the variants differ, with its value in each; `-` where it is unused."""
-    effective = [flatten(identity.trial_settings(variant.params)) for variant in variants]
+    effective = [flatten(identity.trial_settings(variant.own)) for variant in variants]
     keys = sorted({key for settings in effective for key in settings})
     rows = {key: [_shown(each[key]) if key in each else "-" for each in effective] for key in keys}
     return {
@@ -70,7 +90,7 @@ def contrasts(variants: Sequence[Variant]) -> dict[str, list[str]]:
     }
 
 
-def _variant(word: str, base: Mapping[str, Any], shared: Mapping[str, Any]) -> Variant:
+def _variant(word: str, base: Mapping[str, Any], shared: Mapping[str, Any], fork: int) -> Variant:
     name, *assignments = _pieces(word)
     preset = name.removesuffix("+hadw")
     if preset not in PRESETS:
@@ -85,12 +105,21 @@ def _variant(word: str, base: Mapping[str, Any], shared: Mapping[str, Any]) -> V
     named = dict(zip(SET_BY_NAME, (preset, name != preset), strict=True))
     settings = copy.deepcopy(dict(base))
     for layer in (algorithm, LEAN, named, shared, own):
-        for key, value in layer.items():
-            assign(settings, key, copy.deepcopy(value))
-    params = parse_params(settings, word)
-    if (params.algorithm, params.advantage.hadw.enabled) != tuple(named.values()):
+        later = {k: v for k, v in layer.items() if fork and (layer is own or not why_fixed(k))}
+        apply(settings, {key: value for key, value in layer.items() if key not in later})
+        settings = _forked(settings, fork, later) if later else settings
+    variant = Variant(word, settings, parse_params(settings, word), fork)
+    if (variant.own.algorithm, variant.own.advantage.hadw.enabled) != tuple(named.values()):
         raise UserError(f"{word}: a variant's name sets {' and '.join(SET_BY_NAME)}.")
-    return Variant(word, settings, params)
+    if fork >= (last := variant.params.train.last):
+        raise UserError(f"--at is {fork}, and the run ends at {last}. Raise train.iterations.")
+    return variant
+
+
+def _forked(settings: dict[str, Any], fork: int, values: dict[str, Any]) -> dict[str, Any]:
+    train = settings.get("train", {})
+    changes = [*train.get("changes", []), {"after": fork, "set": values}]
+    return settings | {"train": train | {"changes": changes}}
 
 
 def _pieces(word: str) -> list[str]:
@@ -120,8 +149,8 @@ def _training_settings(params: Params) -> dict[str, Any]:
 
 
 def _refuse_if_identical(first: Variant, second: Variant) -> None:
-    if _training_settings(first.params) == _training_settings(second.params):
-        reasons = dict.fromkeys(cautions(first.params) + cautions(second.params))
+    if _training_settings(first.own) == _training_settings(second.own):
+        reasons = dict.fromkeys(cautions(first.own) + cautions(second.own))
         raise UserError(
             f"{first.name} and {second.name} would train alike: no setting that takes effect "
             f"differs. {' '.join(reasons) or 'Leave one out.'}"
@@ -147,21 +176,22 @@ def _refuse_other_sampling(first: Variant, second: Variant) -> None:
     for name in first.params.data.eval_names():
         ours, theirs = (
             each.evaluate.sampling(name, each.rollout.max_tokens)._asdict()
-            for each in (first.params, second.params)
+            for each in (first.scoring, second.scoring)
         )
         # The temperature comes first, as a temperature of 0 also changes the number of samples.
         for key in ("temperature", "top_p", "top_k", "max_tokens", "samples"):
             if ours[key] != theirs[key]:
+                larger = max(ours[key] or 0, theirs[key] or 0)
                 raise UserError(
                     f"{first.name} and {second.name} would be scored differently: {name} would be "
                     f"sampled with {key} {ours[key]} and {theirs[key]}. Give both one value with "
-                    f"`--set evaluate.{key}={max(ours[key] or 0, theirs[key] or 0)}`, and keep `evaluate` "
+                    f"`--set evaluate.{key}={larger}`, and keep `evaluate` "
                     "keys out of the variants."
                 )
 
 
 def _refuse_other_verdicts(first: Variant, second: Variant) -> None:
-    ours, theirs = _judging(first.params), _judging(second.params)
+    ours, theirs = _judging(first.scoring), _judging(second.scoring)
     for key in ours:
         if ours[key] != theirs[key]:
             raise UserError(

@@ -48,6 +48,8 @@ class SetResult(BaseModel):
     no_verdict: int
     statuses: dict[str, int]
     splits: dict[str, list[Slice]]
+    picked_the_best: bool = omitted_at(False)
+    """The policy was chosen for its accuracy on this set, which that figure therefore flatters."""
 
     @property
     def coverage(self) -> str:
@@ -60,7 +62,8 @@ class SetResult(BaseModel):
 
     def headline(self) -> dict[str, float]:
         values = {name: each.value for name, each in self.estimates().items()}
-        return values | self.model_dump(include={"length", "truncated", "problems", "total"})
+        plain = {"length", "truncated", "problems", "total", "picked_the_best"}
+        return values | self.model_dump(include=plain)
 
     def metrics(self) -> dict[str, float]:
         """Every figure but the splits, by a flat name."""
@@ -76,6 +79,8 @@ class Evaluation(BaseModel):
     """What an evaluation of format 1 has as its `fingerprint` under the same conditions."""
     model: str | None = None
     """In a base model's evaluation, that model's commit or digest."""
+    iteration: int | None = omitted_at(None)
+    """For the best policy of a run, the iteration that made it."""
     sets: dict[str, SetResult]
 
     def is_comparable(self, other: "Evaluation") -> bool:

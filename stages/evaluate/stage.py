@@ -52,6 +52,7 @@ def evaluate_policy(
     params: Params,
     out: Path,
     conditions: Evaluation,
+    picked_by: str | None = None,
 ) -> Evaluation:
     """Replace the folder `out`. All policies share random streams, which are not training's."""
     evaluation = conditions.model_copy(update={"sets": {}})
@@ -83,6 +84,7 @@ def evaluate_policy(
                 split_by=params.evaluate.split_by,
                 classes=verifier.answer_classes if params.verify.is_built_in else None,
             )
+            evaluation.sets[name].picked_the_best = name == picked_by
         write_evaluation(folder, evaluation)
     return evaluation
 

@@ -24,7 +24,14 @@ def result_line(result: SetResult) -> str:
         f"{result.coverage} problems",
         f"{result.truncated:.0%} truncated at {result.max_tokens:,} tokens",
     ]
-    return ", ".join(figures)
+    return ", ".join(figures) + flattery(result)
+
+
+def flattery(result: SetResult) -> str:
+    """To follow any figure of that set."""
+    return (
+        "; this set picked the best policy, so the score flatters" if result.picked_the_best else ""
+    )
 
 
 def split_lines(result: SetResult) -> list[str]:

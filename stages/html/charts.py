@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
@@ -62,9 +62,17 @@ class Axis:
 
 
 def line_chart(
-    title: str, series: Sequence[Series], *, x_label: str = "iteration", note: str = ""
+    title: str,
+    series: Sequence[Series],
+    *,
+    x_label: str = "iteration",
+    note: str = "",
+    events: Mapping[int, str] = {},
 ) -> Markup:
-    """A line per series, with a band if it has `low` and `high`. Empty series are left out."""
+    """A line per series, with a band if it has `low` and `high`. Empty series are left out.
+
+    Each of `events` is a dashed line at its x.
+    """
     series = [each for each in series if len(each.x)]
     if not series:
         return Markup()
@@ -94,6 +102,7 @@ def line_chart(
         marks=_marks(x, DIGIT),
         x_label=x_label,
         lines=lines,
+        events={at: text for at, text in events.items() if x.low <= at <= x.high},
     )
 
 

@@ -5,6 +5,17 @@ from rlvr.stages.params.settings import Params
 
 
 def cautions(params: Params) -> list[str]:
+    found = [text for phase in params.phases().values() for text in _of_phase(phase)]
+    found += [
+        f"The change after iteration {change.after} has no effect: train.iterations is "
+        f"{params.train.iterations}."
+        for change in params.train.changes
+        if change.after >= params.train.iterations
+    ]
+    return list(dict.fromkeys(found))
+
+
+def _of_phase(params: Params) -> list[str]:
     method, update, plain = params.method, params.update, PRESETS["grpo"]
     found = []
     ratio_parts = ("ratio", "clip", "clip_low", "clip_high")

@@ -1,6 +1,8 @@
 """Settings by dotted name, such as `update.learning_rate`."""
 
 from collections.abc import Mapping
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from rlvr.stages.errors import UserError
@@ -37,3 +39,7 @@ def assign(settings: dict[str, Any], key: str, value: Any) -> None:
 def is_within(key: str, *names: str) -> bool:
     """Whether it is one of these settings or sections, or lies in one."""
     return any(f"{key}.".startswith(f"{name}.") for name in names)
+
+
+def value_at(settings: Mapping[str, Any], key: str) -> Any:
+    return reduce(getitem, key.split("."), settings)

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, get_args
 
 from rlvr.stages.artifacts.fingerprint import digest
+from rlvr.stages.params.changes import CHANGES
 from rlvr.stages.params.dotted import flatten
 from rlvr.stages.params.schedule import learning_rate
 from rlvr.stages.params.section import (
@@ -36,7 +37,12 @@ STAGES = {
     "report": ([], []),
 }
 """For each of DVC's stages, the kinds of settings and the `Inputs` that decide its result."""
-SCHEDULE = {"update.learning_rate", "update.schedule", "update.warmup_iterations"}
+SCHEDULE = {
+    "update.learning_rate",
+    "update.schedule",
+    "update.warmup_iterations",
+    "train.iterations",
+}
 
 
 class Inputs(NamedTuple):
@@ -48,6 +54,12 @@ class Inputs(NamedTuple):
     """The user's verifier and rewards, with all that they import."""
     formula: str
     """Likewise the user's advantage function."""
+    later: tuple[tuple[str, str], ...] = ()
+    """Those two again, after each of `train.changes`."""
+
+    def deciding(self) -> tuple[object, ...]:
+        """For digests."""
+        return self if self.later else self[:-1]
 
 
 def settings(params: Params, *kinds: Effect) -> dict[str, Any]:
@@ -79,19 +91,22 @@ def declarations(
             raise TypeError(f"The setting {key} does not declare its effect: see section.py.")
 
 
-def stamp(stage: str, params: Params, inputs: Inputs) -> dict[str, str]:
+def stamp(stage: str, params: Params, inputs: Inputs) -> dict[str, Any]:
     kinds, names = STAGES[stage]
-    return {"settings": digest(settings(params, *kinds))} | {n: getattr(inputs, n) for n in names}
+    later = {"later": list(map(list, inputs.later))} if stage == "train" and inputs.later else {}
+    named = {name: getattr(inputs, name) for name in names}
+    return {"settings": digest(settings(params, *kinds)), **named, **later}
 
 
 def trial_settings(params: Params) -> dict[str, Any]:
     """All that decide a run and its evaluation, from the sources on."""
-    whole = settings(params, PREPARE, *TRAINING, EVALUATE)
-    return whole | {"train.iterations": params.train.iterations}
+    whole, train = settings(params, PREPARE, *TRAINING, EVALUATE), params.train
+    early = {"train.stop_after": train.last} if train.last < train.iterations else {}
+    return whole | {"train.iterations": train.iterations} | early
 
 
 def trial_key(params: Params, inputs: Inputs) -> str:
-    return digest([trial_settings(params), inputs])
+    return digest([trial_settings(params), inputs.deciding()])
 
 
 @dataclass(frozen=True)
@@ -101,44 +116,82 @@ class Identity:
     params: Params
     inputs: Inputs
     problems: str
+    later_problems: tuple[str, ...] = ()
+    """Those in use after each of `train.changes`."""
     _policies: list[str] = field(default_factory=list, compare=False)
 
     @cached_property
+    def phases(self) -> dict[int, "Identity"]:
+        """After 0 iterations and after each change that has an effect, a run with no changes."""
+        if not self.params.train.changes:
+            return {0: self}
+        code = [(self.inputs.rewards, self.inputs.formula), *self.inputs.later]
+        parts = zip(
+            self.params.phases().items(), code, (self.problems, *self.later_problems), strict=True
+        )
+        phases: dict[int, Identity] = {}
+        for (after, params), files, problems in parts:
+            phase = Identity(params, Inputs(self.inputs.model, "", *files), problems)
+            if not phases or phase._training != phases[max(phases)]._training:
+                phases[after] = phase
+        return phases
+
+    def at(self, iteration: int) -> "Identity":
+        return self.phases[max(after for after in self.phases if after < max(iteration, 1))]
+
+    @cached_property
+    def ancestry(self) -> list[str]:
+        """The keys of the run without its changes, with the first, and so on to its own."""
+        keys: list[str] = []
+        for after, phase in self.phases.items():
+            before = [keys[-1], after] if keys else [self.inputs.model]
+            keys.append(digest([*before, phase._training]))
+        return keys
+
+    @property
     def key(self) -> str:
         """Names the journal."""
-        return digest([self.inputs.model, self._training])
+        return self.ancestry[-1]
 
     @cached_property
     def lineage(self) -> str:
         """The key, with what `prepare` was given in place of what it made."""
-        return digest([settings(self.params, PREPARE, *TRAINING), self.inputs])
+        return digest([settings(self.params, PREPARE, *TRAINING), self.inputs.deciding()])
 
     def policy(self, iteration: int) -> str:
         """The name of the policy after so many iterations: of the one before, and that iteration.
 
         Two runs that agree up to an iteration therefore give its policy one name.
         """
-        names, params = self._policies, self.params
-        steady = {
-            k: v for k, v in self._training.items() if k not in {*SCHEDULE, "train.iterations"}
-        }
+        names = self._policies
         while (step := len(names)) <= iteration:
-            if step:
-                rate = learning_rate(params.update, step, params.train.iterations)
-                names.append(digest([names[-1], steady, rate]))
-            else:
-                names.append(self.inputs.model)
+            names.append(
+                digest([names[-1], *self.at(step)._step(step)]) if step else self.inputs.model
+            )
         return names[iteration]
 
+    def shared_with(self, other: "Identity", at_most: int) -> int:
+        """How many iterations from the first the two have in common."""
+        parted = (n for n in range(1, at_most + 1) if self.policy(n) != other.policy(n))
+        return next(parted, at_most + 1) - 1
+
     def rollouts(self, iteration: int, draw: int) -> str:
-        sampling = settings(self.params, ROLLOUT)
-        return digest([self.policy(iteration - 1), self.problems, sampling, iteration, draw])
+        now = self.at(iteration)
+        sampling = settings(now.params, ROLLOUT)
+        return digest([self.policy(iteration - 1), now.problems, sampling, iteration, draw])
 
-    def rewards(self, rollouts: str) -> str:
-        return digest([rollouts, settings(self.params, VERIFY), self.inputs.rewards])
+    def rewards(self, rollouts: str, iteration: int = 1) -> str:
+        now = self.at(iteration)
+        return digest([rollouts, settings(now.params, VERIFY), now.inputs.rewards])
 
-    def advantages(self, rewards: list[str], state: object) -> str:
-        return digest([rewards, state, settings(self.params, ADVANTAGE), self.inputs.formula])
+    def advantages(self, rewards: list[str], state: object, iteration: int = 1) -> str:
+        now = self.at(iteration)
+        return digest([rewards, state, settings(now.params, ADVANTAGE), now.inputs.formula])
+
+    def _step(self, iteration: int) -> tuple[dict[str, Any], float]:
+        """All that decides it. Of the schedule, that is only the rate."""
+        steady = {k: v for k, v in self._training.items() if k not in SCHEDULE}
+        return steady, learning_rate(self.params.update, iteration, self.params.train.iterations)
 
     @cached_property
     def _training(self) -> dict[str, Any]:
@@ -147,7 +200,9 @@ class Identity:
 
     def differences(self, other: "Identity") -> list[str]:
         """What parts the two, in the user's words."""
-        ours, theirs = (each._training | {"model": each.inputs.model} for each in (self, other))
+        ours, theirs = (
+            each.at(1)._training | {"model": each.inputs.model} for each in (self, other)
+        )
         found = {name for name in ours | theirs if ours.get(name) != theirs.get(name)}
         # One that has only gained or lost its effect, through another, has not changed itself.
         written = [flatten(each.params.model_dump(mode="json")) for each in (self, other)]
@@ -155,7 +210,7 @@ class Identity:
         if self.params.algorithm != other.params.algorithm:
             parts = self.params.method._fields
             found = {"algorithm" if name.partition(".")[2] in parts else name for name in found}
-        return sorted(found)
+        return sorted(found) or ([CHANGES] if self.key != other.key else [])
 
 
 def evaluation_key(params: Params, rewards: str, sets: dict[str, list[Any]]) -> str:

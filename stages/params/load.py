@@ -1,9 +1,11 @@
 """Reading and editing params.yaml, with messages that name the key at fault."""
 
+import copy
 import difflib
 import io
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +13,11 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString, walk_tree
 
 from rlvr.stages.artifacts.atomic import write_text
 from rlvr.stages.errors import UserError
+from rlvr.stages.params.changes import apply
 from rlvr.stages.params.settings import Params
 
 KEY = r"\w[\w.-]*"
@@ -27,17 +31,38 @@ def load_params(path: Path) -> Params:
 
 
 def parse_params(content: Any, origin: str) -> Params:
+    with _explained(origin):
+        params = Params.model_validate(content)
+    for change in params.train.changes:
+        with _explained(f"{origin}, train.changes after {change.after}"):
+            params.at(change.after + 1)
+    return params
+
+
+def revised(params: Params, values: Mapping[str, Any], origin: str) -> Params:
+    """With those dotted settings in place of its own."""
+    content = params.model_dump()
+    apply(content, values)
+    return parse_params(content, origin)
+
+
+@contextmanager
+def _explained(origin: str) -> Iterator[None]:
     try:
-        return Params.model_validate(content)
+        yield
     except ValidationError as error:
         faults = dict.fromkeys(_explain(fault) for fault in error.errors())
         raise UserError(f"{origin}: " + "\n  ".join(faults)) from None
+    except UserError as error:
+        raise UserError(f"{origin}: {error}") from None
 
 
 def read_yaml(path: Path, *, keep_comments: bool = False) -> Any:
     """YAML 1.2, as DVC reads and writes it: `1e-6` is a number."""
     try:
-        content = YAML(typ="rt" if keep_comments else "safe").load(path.read_bytes())
+        reader = YAML(typ="rt" if keep_comments else "safe")
+        reader.preserve_quotes = True
+        content = reader.load(path.read_bytes())
     except FileNotFoundError:
         raise UserError(
             f"There is no {path}. Run this in a workspace, or make one: `rlvr init DIR`."
@@ -54,6 +79,8 @@ def read_yaml(path: Path, *, keep_comments: bool = False) -> Any:
 def edit_params(path: Path, overlay: Mapping[str, Any]) -> None:
     """Lay nested `overlay` over the file, keeping its comments. Invalid results are refused."""
     content = read_yaml(path, keep_comments=True)
+    overlay = copy.deepcopy(overlay)
+    walk_tree(overlay, {":": DoubleQuotedScalarString})  # within braces, DVC's reader needs them
     _merge(content, overlay, Params)
     writer, text = YAML(), io.StringIO()
     writer.width = 4096

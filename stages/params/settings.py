@@ -12,6 +12,7 @@ from pydantic import (
     model_validator,
 )
 
+from rlvr.stages.params.changes import apply
 from rlvr.stages.params.compute import ClusterParams, ComputeParams
 from rlvr.stages.params.data import HOLDOUT, DataParams
 from rlvr.stages.params.evaluate import EvaluateParams
@@ -30,13 +31,13 @@ from rlvr.stages.params.section import (
     ADVANTAGE,
     EVALUATE,
     MACHINE,
-    NO_EFFECT,
     PUBLISH,
     ROLLOUT,
     UPDATE,
     Effect,
     Section,
 )
+from rlvr.stages.params.train import TrainParams
 from rlvr.stages.params.verify import VerifyParams
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -47,7 +48,6 @@ OFF_POLICY = UPDATE.when(lambda p: p.update.minibatches * p.update.epochs > 1)
 """With one optimizer step an iteration, every ratio is 1."""
 TWO_SIDED_CLIP = UPDATE.when(lambda p: OFF_POLICY.holds(p) and p.method.clip == "ppo")
 MISMATCH_WEIGHTS = UPDATE.when(lambda p: p.update.mismatch_weights is not False)
-DECAY = UPDATE.when(lambda p: p.update.schedule != "constant")
 
 
 def _hadw(*anchors: str) -> Effect:
@@ -113,17 +113,6 @@ class UpdateParams(Section):
     mismatch_cap: Annotated[float, Field(ge=1), MISMATCH_WEIGHTS] = 2.0
 
 
-class TrainParams(Section):
-    iterations: Annotated[PositiveInt, PUBLISH, DECAY] = 20
-    checkpoint_every: Annotated[PositiveInt, NO_EFFECT] = 5
-    keep_checkpoints: Annotated[PositiveInt, NO_EFFECT] = 2
-    publish_checkpoint: Annotated[bool, PUBLISH] = True
-    journal: Annotated[str, NO_EFFECT] = ".rlvr/runs"
-    patience: Annotated[PositiveInt, NO_EFFECT] = 10
-    max_mismatch: Annotated[PositiveFloat | None, NO_EFFECT] = None
-    on_software_change: Annotated[Literal["keep", "restart"], PUBLISH] = "keep"
-
-
 class Params(Section):
     seed: Annotated[NonNegativeInt, ROLLOUT, EVALUATE] = 0
     algorithm: Annotated[str, PUBLISH] = "grpo"  # a run counts its parts, not its name
@@ -155,7 +144,57 @@ class Params(Section):
 
     @property
     def longest_response(self) -> int:
-        return max(self.rollout.max_tokens, self.evaluate.longest_response(self.rollout.max_tokens))
+        trained = max(phase.rollout.max_tokens for phase in self.phases().values())
+        return max(trained, self.evaluate.longest_response(trained))
+
+    @property
+    def best_by(self) -> str | None:
+        """The eval set that picks the policy to publish, if one does."""
+        if self.train.publish == "last":
+            return None
+        return self.train.best_by or self.data.eval_names()[0]
+
+    def evaluations(self) -> list[int]:
+        """The iterations whose policy is scored in training. The last competes for the best."""
+        every, last = self.evaluate.every, self.train.last
+        return (
+            sorted({*range(every, last + 1, every), *([last] if self.best_by else [])})
+            if every
+            else []
+        )
+
+    def at(self, iteration: int) -> Self:
+        """The settings in force at that iteration, as those of a run with no changes."""
+        if not self.train.changes:
+            return self
+        content = self.model_dump(exclude={"train": {"changes"}})
+        for change in self.train.changes:
+            if change.after < iteration:
+                apply(content, change.set)
+        return self.model_validate(content)
+
+    def phases(self) -> dict[int, Self]:
+        """The settings in force after 0 iterations, and after each change."""
+        starts = [0, *(change.after for change in self.train.changes)]
+        return {after: self.at(after + 1) for after in starts}
+
+    def later_data(self) -> dict[int, Self]:
+        """Those of the phases that begin with training data of their own."""
+        return {c.after: self.at(c.after + 1) for c in self.train.changes if c.has_data}
+
+    def until(self, iteration: int) -> Self:
+        """Without the changes that come after it."""
+        return self.changed("train", changes=[c for c in self.train.changes if c.after < iteration])
+
+    def for_evaluation(self, iteration: int) -> Self:
+        """Those that score that iteration's policy: its length limit, and what decides a verdict.
+
+        The rest stays as the run began, so that a branch and its trunk are scored alike.
+        """
+        first, now = self.at(1), self.at(iteration)
+        verdicts = now.verify.model_dump(include={"verifier", "strict", "truncated"})
+        scored = first.changed("verify", **verdicts, sandbox=now.verify.sandbox)
+        return scored.changed("rollout", max_tokens=now.rollout.max_tokens)
 
     def changed(self, section: str, **values: object) -> Self:
         return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
@@ -184,4 +223,15 @@ class Params(Section):
         for name in self.evaluate.sets:
             if name not in (self.data.eval_names() or [HOLDOUT]):
                 raise ValueError(f"evaluate.sets.{name} is not an eval set: name one of data.eval")
+        return self
+
+    @model_validator(mode="after")
+    def _best_can_be_picked(self) -> Self:
+        if self.train.publish == "last":
+            return self
+        names, chosen = self.data.eval_names(), self.train.best_by
+        if not (names and self.evaluate.every):
+            raise ValueError("train.publish: best needs an eval set, and evaluate.every above 0")
+        if chosen not in names and (chosen or len(names) > 1):
+            raise ValueError(f"train.best_by must name one of the eval sets: {', '.join(names)}")
         return self

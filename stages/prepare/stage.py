@@ -3,12 +3,13 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from rlvr.stages.artifacts.atomic import FORMAT, replacing, write_text
-from rlvr.stages.artifacts.problems import Problem, write_problems
+from rlvr.stages.artifacts.problems import Problem, later_set, write_problems
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.data import HOLDOUT, DataParams, SourceSpec, as_sources
 from rlvr.stages.prepare.layouts import Entry
@@ -26,6 +27,15 @@ Check = Callable[[Sequence[Problem]], list[str | None]]
 LEFT_OUT = "left_out.jsonl"
 
 
+class Later(NamedTuple):
+    """Training data that a change brings in, with the verifier of that time."""
+
+    after: int
+    source: SourceSpec
+    check: Check
+    needs_gold: bool
+
+
 def prepare(
     data: DataParams,
     tokenizer: "PreTrainedTokenizerBase",
@@ -34,8 +44,9 @@ def prepare(
     out: Path,
     *,
     needs_gold: bool = True,
+    later: Sequence[Later] = (),
 ) -> list[str]:
-    """Replace the folder `out` by `train.parquet`, a file per eval set and LEFT_OUT.
+    """Replace the folder `out` by `train.parquet`, a file per eval set and later set, and LEFT_OUT.
 
     Returns lines for the terminal.
     """
@@ -46,16 +57,20 @@ def prepare(
     evals = [_read_eval(name, spec, root, needs_gold, warn) for name, spec in data.eval.items()]
     # Every row of an eval set is kept out of training, also one that is not evaluated here.
     published = [entry for one in evals for entry in one.entries if entry.problem.prompt]
-    for one in (train, *evals):
+    for one in evals:
         one.drop_unusable_and_repeated()
-    train.drop("ambiguous", [entry.doubt for entry in train.entries])
-    train.drop_copies_of(published)
+    _screen(train, published)
     _tokenise_and_check([train, *evals], encoder, check)
+    sequels = {
+        each.after: _read_later(each, data, root, published, encoder, warn) for each in later
+    }
     warnings += encoder.warnings()
     _require_problems(train, warnings)
     if held := _held_out(train, data, root):
         evals.insert(0, _split_off(train, held))
-    sets = [train, *evals]
+    for one in sequels.values():
+        one.drop_copies_of(held)
+    sets = [train, *evals, *sequels.values()]
     for one in sets:
         _require_problems(one, warnings)
         warnings += one.warnings()
@@ -64,6 +79,7 @@ def prepare(
         problems = [entry.problem for entry in _with_unique_ids(train.entries)]
         write_problems(folder / "train.parquet", problems)
         lines = [f"train: {len(problems):,} problems"]
+        lines += _write_later(sequels, problems, folder / "train.parquet")
         for one in evals:
             lines.append(_write_eval(one, data.eval_limit, folder / f"{one.name}.parquet"))
         left_out = [{"format": FORMAT, **row._asdict()} for one in sets for row in one.left_out]
@@ -112,6 +128,47 @@ def _read_eval(name: str, spec: SourceSpec, root: Path, needs_gold: bool, warn: 
         )
     entries = read_entries(spec, root, needs_gold=needs_gold, warn=warn, splits=EVAL_SPLITS)
     return Screened(name, entries)
+
+
+def _screen(train: Screened, evaluated: list[Entry]) -> None:
+    train.drop_unusable_and_repeated()
+    train.drop("ambiguous", [entry.doubt for entry in train.entries])
+    train.drop_copies_of(evaluated)
+
+
+def _read_later(
+    later: Later,
+    data: DataParams,
+    root: Path,
+    evaluated: list[Entry],
+    encoder: PromptEncoder,
+    warn: Warn,
+) -> Screened:
+    for source in as_sources(later.source):
+        if source.holdout and source not in data.sources_held_out():
+            raise UserError(
+                f"{source.path} has a `holdout` in the change after {later.after}, but the eval "
+                "sets are those that the run began with. Name its held-out rows in data.eval."
+            )
+    entries = read_entries(later.source, root, needs_gold=later.needs_gold, warn=warn)
+    train = Screened(f"train after {later.after}", entries)
+    _screen(train, evaluated)
+    _tokenise_and_check([train], encoder, later.check)
+    return train
+
+
+def _write_later(sequels: dict[int, Screened], first: list[Problem], train: Path) -> list[str]:
+    """An id that an earlier set has for another problem gets a suffix."""
+    known, lines = {problem.id: (problem.prompt, problem.answer) for problem in first}, []
+    for after, one in sequels.items():
+        problems = []
+        for entry in _with_unique_ids(one.entries):
+            problem, asked = entry.problem, (entry.problem.prompt, entry.problem.answer)
+            is_free = known.setdefault(problem.id, asked) == asked
+            problems.append(problem if is_free else replace(problem, id=f"{problem.id}@{after}"))
+        write_problems(later_set(train, after), problems)
+        lines.append(f"{one.name}: {len(problems):,} problems")
+    return lines
 
 
 def _tokenise_and_check(sets: list[Screened], encoder: PromptEncoder, check: Check) -> None:

@@ -32,7 +32,7 @@ def learning_curves(run: StoredRun) -> list[Markup]:
             curves.pop("reward", None)
         if len(names) > 1 or any(curves[names[0]].values()):
             series = [Series(name, [*curve], [*curve.values()]) for name, curve in curves.items()]
-            charts.append(line_chart(title, series, note=note))
+            charts.append(line_chart(title, series, note=note, events=_events(run)))
     return charts
 
 
@@ -42,13 +42,17 @@ def evaluation_charts(run: StoredRun, name: str) -> list[Markup]:
     return [_accuracy_curve(run, name), *splits]
 
 
+def _events(run: StoredRun) -> dict[int, str]:
+    return {change.after: str(change) for change in run.history}
+
+
 def _accuracy_curve(run: StoredRun, name: str) -> Markup:
     points = [evaluation.sets[name].accuracy for evaluation in run.evaluations.values()]
     note = "With its 95% interval."
     if len(points) == 2:
         note += " evaluate.every adds points between."
     series = Series("accuracy", list(run.evaluations), *zip(*points, strict=True))
-    return line_chart("Accuracy", [series], note=note)
+    return line_chart("Accuracy", [series], note=note, events=_events(run))
 
 
 def _split_chart(column: str, before: SetResult, after: SetResult) -> Markup:

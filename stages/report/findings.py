@@ -86,7 +86,7 @@ def _truncation(run: StoredRun) -> str | None:
         return None
     return (
         f"Towards the end, {share:.0%} of training responses were cut off at "
-        f"{run.settings['rollout.max_tokens']:,} tokens. Raise rollout.max_tokens."
+        f"{run.latest_settings['rollout.max_tokens']:,} tokens. Raise rollout.max_tokens."
     )
 
 

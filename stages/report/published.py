@@ -11,6 +11,7 @@ from rlvr.stages.artifacts.questions import Questions
 from rlvr.stages.errors import UserError
 from rlvr.stages.evaluate.estimates import Estimate
 from rlvr.stages.evaluate.results import Evaluation, accuracy_changes, read_evaluation
+from rlvr.stages.params.changes import CHANGES, Change
 from rlvr.stages.params.presets import variant_name
 
 NOT_EVALUATED = Evaluation(fingerprint="", sets={})
@@ -27,6 +28,18 @@ class StoredRun:
     """By iteration, from the base model at 0 to the latest policy that was evaluated."""
     changes: dict[str, Estimate]
     is_finished: bool
+    evaluated_at: int
+    """The published policy's iteration, or else the latest that was evaluated."""
+
+    @property
+    def history(self) -> list[Change]:
+        """Those of `train.changes` that it has trained under."""
+        changes = (Change(after=c["after"], set=c["set"]) for c in self.settings.get(CHANGES, ()))
+        return [change for change in changes if change.after < self.last]
+
+    @property
+    def latest_settings(self) -> dict[str, Any]:
+        return self.settings | {k: v for change in self.history for k, v in change.set.items()}
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -51,10 +64,6 @@ class StoredRun:
         return self.evaluations.get(0, NOT_EVALUATED)
 
     @property
-    def evaluated_at(self) -> int:
-        return max(self.evaluations, default=0)
-
-    @property
     def trained(self) -> Evaluation:
         return self.evaluations[self.evaluated_at] if self.evaluated_at else NOT_EVALUATED
 
@@ -72,9 +81,9 @@ def read_run(artifacts: Path) -> StoredRun:
     if not last:
         raise missing(IterationFiles(artifacts, 1).summary)
     during = {int(each.name): each for each in folder.glob("during/[0-9]*")}
-    evaluated = {0: folder / "base", **during, last: folder / "trained"}
-    run = _read(artifacts, artifacts / "problems" / "train.parquet", record, last, evaluated, True)
-    if run.evaluated_at != last:
+    evaluated, problems = {0: folder / "base", **during}, artifacts / "problems" / "train.parquet"
+    run = _read(artifacts, problems, record, last, evaluated, folder / "trained")
+    if not read_evaluation(folder / "trained").is_comparable(run.base):
         raise UserError(
             "The base model and the trained policy were evaluated with different settings or "
             "sets, so they cannot be compared. Run `dvc repro`."
@@ -87,9 +96,8 @@ def read_journal(
 ) -> StoredRun:
     """Up to iteration `last`. The run is finished if it has the `trained` policy's evaluation."""
     during = {n: journal.evaluation(n) for n in range(last + 1) if journal.evaluation(n).exists()}
-    evaluated = {0: base, **during, **({last: trained} if trained else {})} if base else {}
-    record = read_json(journal.record)
-    return _read(journal.folder, questions, record, last, evaluated, trained is not None)
+    evaluated = {0: base, **during} if base else {}
+    return _read(journal.folder, questions, read_json(journal.record), last, evaluated, trained)
 
 
 def _read(
@@ -98,13 +106,16 @@ def _read(
     record: dict[str, Any],
     last: int,
     evaluated: dict[int, Path],
-    is_finished: bool,
+    trained: Path | None,
 ) -> StoredRun:
-    summaries = Journal(folder).summaries(last)
+    summaries, published = Journal(folder).summaries(last), -1
+    if trained and evaluated:
+        published = read_evaluation(trained).iteration or last
+        evaluated = evaluated | {published: trained}
     stored = {n: read_evaluation(evaluated[n]) for n in sorted(evaluated)}
     evaluations = {n: each for n, each in stored.items() if each.is_comparable(stored[0])}
-    latest = max(evaluations, default=0)
+    latest = published if published in evaluations else max(evaluations, default=0)
     changes = accuracy_changes(evaluated[0], evaluated[latest]) if latest else {}
     return StoredRun(
-        folder, Questions(questions), record, summaries, evaluations, changes, is_finished
+        folder, Questions(questions), record, summaries, evaluations, changes, bool(trained), latest
     )

@@ -50,9 +50,9 @@ def as_text(group: Group, width: int) -> str:
     facts = [f"iteration {group.iteration}, group {group.number}", f"problem {question.id}"]
     facts += [f"gold {question.answer}"] if question.answer else []
     facts.append(f"{group.right} of {len(group.responses)} right")
-    lines = [one_line(" · ".join(facts)), *_quoted(question.prompt, "  | ", width)]
+    lines = [one_line(" · ".join(facts)), *quoted(question.prompt, "  | ", width)]
     for each in group.shown:
-        lines += [f"  {one_line(_verdict(each))}", *_quoted(each.text, "    | ", width)]
+        lines += [f"  {one_line(_verdict(each))}", *quoted(each.text, "    | ", width)]
     return "\n".join(lines)
 
 
@@ -86,7 +86,7 @@ def _verdict(response: Response) -> str:
     return " · ".join(facts)
 
 
-def _quoted(text: str, bar: str, width: int) -> list[str]:
+def quoted(text: str, bar: str, width: int) -> list[str]:
     wrapper = textwrap.TextWrapper(max(20, width - len(bar)), break_on_hyphens=False)
     lines = printable(text).split("\n")
     return [bar + part for line in lines for part in wrapper.wrap(line) or [""]]

@@ -12,13 +12,16 @@ from rlvr.stages.report.findings import findings
 from rlvr.stages.report.groups import shown_groups, survey
 from rlvr.stages.report.published import StoredRun
 
+BIAS_SETTINGS = ("rollout.group_size", "advantage.hadw.enabled")
 MOST_STATUSES = 20
 """A fault's status holds its message, so there may be one for every sample."""
 
 
 def run_page(run: StoredRun, audit: Audit | None = None) -> str:
     groups, statuses = survey(run)
-    size, with_hadw = run.settings["rollout.group_size"], run.settings["advantage.hadw.enabled"]
+    size, with_hadw = (run.latest_settings[key] for key in BIAS_SETTINGS)
+    since = max((c.after for c in run.history if c.set.keys() & BIAS_SETTINGS), default=0)
+    groups = [group for group in groups if group.iteration > since]
     counts = {
         "training": statuses,
         "evaluation, before": _statuses(run.base),
@@ -28,7 +31,7 @@ def run_page(run: StoredRun, audit: Audit | None = None) -> str:
     return render_page(
         Path(__file__).parent / "templates" / "run.html",
         run=run,
-        size=size,
+        since=since,
         with_hadw=with_hadw,
         findings=findings(run, statuses, audit),
         audit=audit,

@@ -10,28 +10,32 @@ from rlvr.stages.artifacts.batch import Batch, Rollout
 from rlvr.stages.artifacts.fingerprint import derive_seed
 from rlvr.stages.artifacts.problems import Problem, ProblemSet
 from rlvr.stages.errors import UserError
-from rlvr.stages.params.settings import RolloutParams
+from rlvr.stages.params.settings import Params
 from rlvr.stages.rollout.engine import Request, Sampler
 
 
 def roll_out(
     sampler: Sampler,
     problems: ProblemSet,
-    params: RolloutParams,
-    seed: int,
+    settings: Params,
     iteration: int,
     position: int,
     draw: int = 0,
 ) -> Batch:
-    """One draw of one iteration. Groups are numbered on through an iteration's draws."""
-    chosen = problems.at(problem_indices(len(problems), params.prompts, seed, position, draw))
+    """One draw of one iteration. Groups are numbered on through an iteration's draws.
+
+    The order of the problems is that of the run's first seed, so a later one skips none.
+    """
+    now = settings.at(iteration)
+    params = now.rollout
+    places = problem_indices(len(problems), params.prompts, settings.seed, position, draw)
     return sample_groups(
         sampler,
-        chosen,
+        problems.at(places),
         group_size=params.group_size,
         max_tokens=params.max_tokens,
         temperature=params.temperature,
-        seed=derive_seed(seed, "rollout", iteration),
+        seed=derive_seed(now.seed, "rollout", iteration),
         iteration=iteration,
         first_group=draw * params.prompts,
     )

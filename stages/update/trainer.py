@@ -45,17 +45,18 @@ class Trainer:
 
         With `parks_optimizer`, its state is in host memory except during a step.
         """
-        self._policy, self._params, self._budget = policy, params, budget
+        self._policy, self._budget = policy, budget
         self._reference, self._group, self._parks = reference, group, parks_optimizer
         self._weights = {n: w for n, w in policy.model.named_parameters() if w.requires_grad}
-        self._optimizer = torch.optim.AdamW(
-            self._weights.values(),
-            betas=params.update.betas,
-            weight_decay=params.update.weight_decay,
-            fused=True,
-        )
+        self._optimizer = torch.optim.AdamW(self._weights.values(), fused=True)
+        self.use_settings(params)
         if params.compute.gradient_checkpointing:
             policy.recompute_layers()
+
+    def use_settings(self, params: Params) -> None:
+        """From the next update on. The optimizer's moments go on."""
+        self._params, update = params, params.update
+        self._optimizer.param_groups[0].update(betas=update.betas, weight_decay=update.weight_decay)
 
     def update(
         self, samples: Sequence[Sample], iteration: int, mismatch_weights: bool = False
@@ -123,8 +124,9 @@ class Trainer:
         if not math.isfinite(norm):
             raise UserError(
                 "The gradient is not finite, so it was not applied and nothing was saved from it. "
-                "The run is kept up to the iteration before, whose policy `rlvr replay` gives. "
-                "For a new run, lower update.learning_rate, or check the size of the rewards."
+                "The run is kept up to the iteration before, whose policy `rlvr publish` gives. "
+                "In a branch or a new run, lower update.learning_rate, or check the size of "
+                "the rewards."
             )
         if norm > 0:  # momentum and decay would move the weights even with no gradient
             self._move_optimizer_state(self._policy.device)

@@ -38,7 +38,7 @@ could not do so itself: inside a huge power, Python runs no other thread and no 
 
 @dataclass(frozen=True)
 class Failure:
-    kind: Literal["timeout", "memory", "error"]
+    kind: Literal["timeout", "memory", "unreachable", "error"]
     message: str
     """Completes a sentence that starts with the function's name."""
 

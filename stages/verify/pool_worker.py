@@ -7,10 +7,13 @@ import re
 import signal
 import sys
 from collections.abc import Callable
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TextIO
 
 from rlvr.stages.errors import UserError
+
+NETWORK_ERRORS = re.compile(r"Connect|ReadTimeout|NetworkError|URLError|gaierror")
 
 
 def main() -> None:
@@ -46,10 +49,26 @@ def _run(handler: Callable[..., Any], arguments: list[Any], seconds: float) -> d
     try:
         return {"result": handler(*arguments)}
     except BaseException as error:
-        kind = "memory" if isinstance(error, MemoryError) else "error"
-        return {"failure": {"kind": kind, "message": f"raised {_describe(error)}"}}
+        return {"failure": {"kind": _kind(error), "message": f"raised {_describe(error)}"}}
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def _kind(error: BaseException) -> str:
+    if isinstance(error, MemoryError):
+        return "memory"
+    cause = error.__cause__ or error.__context__
+    return "unreachable" if any(map(_is_network_error, filter(None, (error, cause)))) else "error"
+
+
+def _is_network_error(error: BaseException) -> bool:
+    """By name, since each HTTP client has errors of its own."""
+    answer = getattr(error, "response", None)
+    status = getattr(answer, "status_code", None) or getattr(error, "status", None)
+    if isinstance(status, int):
+        return status == HTTPStatus.TOO_MANY_REQUESTS or status >= HTTPStatus.INTERNAL_SERVER_ERROR
+    names = (kind.__name__ for kind in type(error).__mro__)
+    return not isinstance(error, BrokenPipeError) and any(map(NETWORK_ERRORS.search, names))
 
 
 def _describe(error: BaseException) -> str:

@@ -2,11 +2,13 @@
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from rlvr.stages.user_code import UserCode
+from rlvr.stages.verify.outages import Job, Retries
 from rlvr.stages.verify.pool import Failure, Pool, Service
 from rlvr.stages.verify.verdict import FAULT, Attempt
 
@@ -21,11 +23,30 @@ class UserFunctions:
             f"{__name__}:serve", arguments, seconds, MEMORY_BYTES, code.root.resolve()
         )
         self._pool = Pool(service, workers)
+        self._retries: Retries | None = None
+        self._worked: dict[str, Job] = {}
+        """For each function, a call that it has answered."""
+
+    @contextmanager
+    def retrying(self, retries: Retries) -> Iterator[None]:
+        """Meanwhile, a function whose service is down is waited for."""
+        self._retries = retries
+        try:
+            yield
+        finally:
+            self._retries = None
 
     def call(self, reference: str, attempts: Sequence[Attempt]) -> list[float | str]:
         """For each attempt a finite number, or the status that says why there is none."""
         jobs = [(reference, attempt.response, _row(attempt)) for attempt in attempts]
-        return [_number_or_fault(reference, result) for result in self._pool.map(jobs)]
+        results = self._pool.map(jobs)
+        for job, result in zip(jobs, results, strict=True):
+            if not isinstance(result, Failure):
+                self._worked[reference] = job
+        if self._retries:
+            worked = self._worked.get(reference)
+            self._retries.wait_out(reference, self._pool.map, jobs, results, worked)
+        return [_number_or_fault(reference, result) for result in results]
 
     def close(self) -> None:
         self._pool.close()

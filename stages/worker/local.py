@@ -110,6 +110,7 @@ class Worker:
         remedy = "Lower compute.micro_batch_tokens or set gradient_checkpointing"
         with out_of_memory(remedy), blaming_compiler(self.policy):
             trainer = self._ready_to_train()
+            trainer.use_settings(self._params.at(self.version + 1))
             metrics = trainer.update(batch.samples(), self.version + 1, batch.mismatch_weights)
             if "mismatch" not in metrics:
                 metrics |= trainer.check_sampler(batch.probe_samples())
@@ -197,7 +198,7 @@ class Worker:
         compiles = params.compute.torch_compile and suits_compiling(policy.device, policy.dtype)
         if compiles and (cause := try_compiling(policy)):
             self._stay_uncompiled(cause)
-        if params.update.kl and not params.model.lora.rank:
+        if memory.needs_reference(params):
             self._reference = self._load_reference()
             if policy.compiled:
                 self._reference.compile_layers()

@@ -48,6 +48,11 @@ class Footprint:
     """An estimate for one micro-batch: activations, and weights that are cast or gathered."""
 
 
+def needs_reference(params: Params) -> bool:
+    """A copy of the initial model, for KL in any phase. With adapters, they are turned off."""
+    return not params.model.lora.rank and any(each.update.kl for each in params.phases().values())
+
+
 def footprint(config: Any, params: Params, dtype: torch.dtype, workers: int) -> Footprint:
     """Frozen matrices count as published in bf16."""
     model, rank = skeleton(config), params.model.lora.rank
@@ -57,12 +62,13 @@ def footprint(config: Any, params: Params, dtype: torch.dtype, workers: int) -> 
     linear = [layer.weight for layer in linear_layers(model).values()]
     narrowed = sum(weight.numel() for weight in (in_layers if workers > 1 else linear))
     frozen = weights - (4 - dtype.itemsize) * narrowed
-    reference = (frozen if workers > 1 else weights) if params.update.kl and not rank else 0
+    reference = (frozen if workers > 1 else weights) if needs_reference(params) else 0
     if rank:
         trained = 4 * rank * sum(sum(weight.shape) for weight in linear)
         weights = frozen + trained
     resting = weights + reference + 2 * trained
-    old_weights = 0 if params.update.importance_sampling else trained
+    weighs = all(phase.update.importance_sampling for phase in params.phases().values())
+    old_weights = 0 if weighs else trained
     longest = params.data.max_prompt_tokens + params.longest_response
     vocabulary, width = model.get_output_embeddings().weight.shape
     heads, key_width = _attention(text, width)[:2]
@@ -97,7 +103,8 @@ def _attention(text: Any, width: int) -> tuple[int, int, int]:
 
 def _activations(text: Any, width: int, params: Params, dtype: torch.dtype) -> int:
     """What autograd keeps, as counted for Qwen3's uncompiled layers under bf16 autocast."""
-    longest = params.data.max_prompt_tokens + params.rollout.max_tokens
+    response = max(phase.rollout.max_tokens for phase in params.phases().values())
+    longest = params.data.max_prompt_tokens + response
     tokens = max(longest, params.compute.micro_batch_tokens or MICRO_BATCH_TOKENS["cuda"])
     (_, keys, queries), sizes = _attention(text, width), vars(text)
     mlp = sizes.get("moe_intermediate_size") or sizes.get("intermediate_size") or 4 * width

@@ -7,7 +7,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from rlvr.flows.run.publish import adopt_published
+from rlvr.flows.run.adopt import adopt_published
 from rlvr.stages.policy.lora import adapted_layers, adapter_weights, merged_weights
 from rlvr.stages.rollout.engine import Request
 from rlvr.stages.worker.local import Worker

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from rlvr.flows.run.publish import adopt_published
+from rlvr.flows.run.adopt import adopt_published
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.run.upkeep import drop_journals, promote_policy, replay_policy
 from rlvr.flows.tracking.mlflow_runs import connect
@@ -328,6 +328,6 @@ def test_a_promoted_policy_starts_the_next_run(finished, capsys):
     assert "start anew" in capsys.readouterr().out
     assert not any(file.stat().st_mode & 0o222 for file in folder.rglob("*") if file.is_file())
     train_here(finished)
-    assert "starting afresh, because model changed" in capsys.readouterr().out
+    assert "starting afresh, because model, seed changed" in capsys.readouterr().out
     assert Spec(finished).base_model == folder
     assert contents(folder) == policy != contents(finished / "artifacts/policy")

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from rlvr.flows.report import report
+from rlvr.flows.run.branch import stop_here
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.run.upkeep import replay_policy
 from rlvr.flows.tracking.mlflow_runs import connect, safe_name
@@ -153,7 +154,10 @@ def test_no_signal_brings_a_warning_and_then_a_stop(new_workspace, capsys, verdi
 
 
 def test_a_wholly_masked_batch_warns_and_takes_no_step(new_workspace, capsys):
-    workspace = new_workspace({"verify.verifier": "broken.py:grade", "train.iterations": 1})
+    masking = {"train.on_outage": "mask", "train.outage_wait": 0}
+    workspace = new_workspace(
+        {"verify.verifier": "broken.py:grade", "train.iterations": 1} | masking
+    )
     (workspace / "broken.py").write_text("def grade(response, row):\n    raise OSError\n")
     train_here(workspace)
     assert "Every sample is masked" in capsys.readouterr().out
@@ -205,15 +209,12 @@ def test_settings_that_share_a_key_train_the_same_weights(new_workspace):
 def test_the_advice_of_a_run_that_lost_patience_keeps_the_run(new_workspace, work, schedule):
     workspace = new_workspace({"train.patience": 1, "update.schedule": schedule})
     (workspace / "quick.py").write_text("def grade(response, row): return 0\n")
-    with pytest.raises(UserError, match=r"raise train\.patience") as caught:
+    with pytest.raises(UserError, match=r"raise train\.patience.*`rlvr publish`"):
         train_here(workspace)
-    if "set train.iterations to 1" in str(caught.value):
-        configure(workspace, {"train.iterations": 1})
-        train(workspace)
-    else:
-        assert "rlvr replay --to 1" in str(caught.value)
-        replay_policy(workspace, 1, workspace / "out")
-    configure(workspace, {"train.patience": 9, "train.iterations": 3})
+    assert stop_here(workspace, None) == 1
+    train(workspace)
+    assert len(curves(workspace)) == 1
+    configure(workspace, {"train.patience": 9, "train.stop_after": None})
     train(workspace)
     assert work.count("sample") == 3
 

@@ -56,9 +56,7 @@ def train(artifacts, params, verifier, skills):
     stored, history = ProblemSet(artifacts / "problems/train.parquet"), []
     for iteration, skill in enumerate(skills, 1):
         position = (iteration - 1) * params.rollout.prompts
-        rollouts = roll_out(
-            Guesser(skill), stored, params.rollout, params.seed, iteration, position
-        )
+        rollouts = roll_out(Guesser(skill), stored, params, iteration, position)
         asked = stored.with_ids([rollout.problem_id for rollout in rollouts])
         rewards = score_rollouts(rollouts, asked, verifier, params.rollout.max_tokens)
         rows, history = advantages_of(rewards, [2] * len(rewards), params, history, artifacts)

@@ -154,13 +154,15 @@ def test_the_models_generation_config_changes_no_rollout(tmp_path):
 def test_one_prompt_in_two_iterations_gives_16_independent_samples_again_and_again(tmp_path):
     write_problems(tmp_path / "p.parquet", [Problem("p", "math", "", "1", prompt_ids=[2, 3])])
     worker = Worker(settings(), save_tiny_model(tmp_path / "model", vocab_size=500))
-    params, problems = settings({"rollout.prompts": 1}).rollout, ProblemSet(tmp_path / "p.parquet")
+    problems = ProblemSet(tmp_path / "p.parquet")
 
     def draw(seed):
         return [
             tuple(r.token_ids)
             for n in (1, 2)
-            for r in roll_out(worker, problems, params, seed, n, 0)
+            for r in roll_out(
+                worker, problems, settings({"rollout.prompts": 1, "seed": seed}), n, 0
+            )
         ]
 
     assert len(set(draw(0))) == 16

@@ -23,7 +23,8 @@ def verify(workspace, iteration=None, draw=0):
     from rlvr.flows.verify import verify
 
     with Run(Spec(workspace)) as run:
-        verify(run.spec, run.verifier, _files(run, iteration), draw)
+        verifier = run.verifier_for(run.spec.params.at(iteration or 1))
+        verify(run.spec, verifier, _files(run, iteration), draw)
 
 
 def advantage(workspace, iteration=None):
