@@ -1,0 +1,77 @@
+"""`rlvr rescore`: a stored run under other rewards. The run stays as it is."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from rlvr.flows.run.lookup import Found, find_run, with_problems
+from rlvr.flows.run.resources import retries
+from rlvr.flows.tracking.terminal import say, warn
+from rlvr.stages.artifacts.atomic import replacing, write_text
+from rlvr.stages.artifacts.curves import curves_csv
+from rlvr.stages.artifacts.questions import Questions
+from rlvr.stages.errors import UserError
+from rlvr.stages.params.changes import assignments, why_fixed
+from rlvr.stages.params.dotted import is_within
+from rlvr.stages.params.identity import settings
+from rlvr.stages.params.load import load_params, revised
+from rlvr.stages.params.section import LIMIT, MACHINE
+from rlvr.stages.report.groups import read_groups
+from rlvr.stages.rescore import wording
+from rlvr.stages.rescore.parting import Rescored, rescored
+from rlvr.stages.user_code import UserCode
+from rlvr.stages.verify.stage import fault_warnings, score_rollouts
+from rlvr.stages.verify.verifier import Verifier
+
+FOLDER = ".rlvr/rescore"
+
+
+def rescore_run(root: Path, key: str | None, values: Mapping[str, Any], shown: int) -> None:
+    if others := [name for name in values if not is_within(name, "verify")]:
+        raise UserError(f"{others[0]} decides no reward. Give keys of the section `verify`.")
+    run = find_run(root, key)
+    if not run.iterations:
+        raise UserError(f"There are no graded samples yet in {run.title}.")
+    iterations: list[Rescored] = []
+    for each in _rescore(root, run, values):
+        if not iterations:
+            say(f"{run.title}\n{wording.HEADER}")
+        say(wording.row(each))
+        iterations.append(each)
+    for example in wording.examples(iterations, shown):
+        say(f"\n{wording.example_text(example, shutil.get_terminal_size().columns)}")
+    words = assignments({name: value for name, value in values.items() if not why_fixed(name)})
+    with replacing(root / FOLDER) as folder:
+        write_text(folder / "index.html", wording.page(run.title, iterations, words))
+        write_text(folder / "curves.csv", curves_csv({e.iteration: e.figures for e in iterations}))
+    say(f"\n{wording.conclusion(iterations, words)}")
+    say(f"curves and more samples: {FOLDER}/index.html")
+
+
+def _rescore(root: Path, run: Found, values: Mapping[str, Any]) -> Iterator[Rescored]:
+    present, code, questions = (
+        load_params(root / "params.yaml"),
+        UserCode(root),
+        Questions(run.questions),
+    )
+    limits = {k: v for k, v in settings(present, LIMIT, MACHINE).items() if is_within(k, "verify")}
+    faults: list[str] = []
+    for trained, stretch in groupby(with_problems(root, run), lambda each: each.params):
+        params = revised(trained, limits | dict(values), "The settings to grade with")
+        code.digest(params.verify.functions())  # refuses a misspelt name
+        with (
+            Verifier(params.verify, code) as verifier,
+            verifier.functions.retrying(retries(present)),
+        ):
+            for files, _, problems in stretch:
+                rollouts = files.rollouts()
+                asked = problems.with_ids(rollouts["problem_id"])
+                rewards = score_rollouts(rollouts, asked, verifier, params.rollout.max_tokens)
+                faults = faults or [
+                    f"In iteration {files.iteration}, {each}" for each in fault_warnings(rewards)
+                ]
+                yield rescored(read_groups(files, questions), rewards)
+    for fault in faults:
+        warn(fault)

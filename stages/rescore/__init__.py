@@ -1,0 +1,1 @@
+"""Stored iterations under another reward."""
