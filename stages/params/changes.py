@@ -78,7 +78,8 @@ def assignments(values: Mapping[str, Any]) -> list[str]:
 
 def _spelt(value: Any) -> str:
     is_word = isinstance(value, str) and value.isprintable() and not {*value} & {*" ,#'\"[]{}"}
-    return value if is_word and value[:1].isalpha() else dumps(value, ensure_ascii=False)
+    is_plain = is_word and value[:1].isalpha() and value.lower() not in ("true", "false", "null")
+    return value if is_plain else dumps(value, ensure_ascii=False)
 
 
 def _by_setting(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, walk_tree
 
@@ -122,6 +123,8 @@ def _merge(content: Any, overlay: Mapping[str, Any], section: type[BaseModel]) -
             _merge(content.setdefault(key, {}), value, inner)
         else:
             content[key] = value
+            if isinstance(content, CommentedMap) and key in content.ca.items and not value:
+                content.ca.items[key][3] = None  # notes above the old items: `[]` would land in one
 
 
 def _explain(fault: ErrorDetails) -> str:
