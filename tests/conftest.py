@@ -1,6 +1,7 @@
 import fcntl
 import os
 import shutil
+import tarfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -150,3 +151,15 @@ def work(monkeypatch):
     monkeypatch.setattr(Worker, "sample", counted(Worker.sample))
     monkeypatch.setattr(Worker, "update", counted(Worker.update))
     return calls
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """Unpacks a workspace that a release stored, such as "format-1"."""
+
+    def unpack(name):
+        with tarfile.open(Path(__file__).parent / "pipeline/stored" / f"{name}.tar.xz") as archive:
+            archive.extractall(tmp_path, filter="data")
+        return tmp_path
+
+    return unpack

@@ -32,6 +32,7 @@ class Script:
 
     def sample(self, requests, max_tokens, temperature):
         self.calls.append((len(requests), max_tokens, temperature))
+        self.cuts = {(request.top_p, request.top_k) for request in requests}
         self.seeds = [request.seed for request in requests]
         texts = [next(self.responses) for _ in requests]
         return [Completion.of([*map(ord, t)], [-1.0] * len(t), not t.endswith(CUT)) for t in texts]
@@ -166,6 +167,8 @@ def test_the_same_samples_give_the_same_bytes(tmp_path):
     [
         ({"evaluate.every": 5, "algorithm": "tic", "update.learning_rate": 1.0}, True),
         ({"evaluate.samples": 8}, False),
+        ({"evaluate.top_p": 0.95}, False),
+        ({"evaluate.top_k": 20}, False),
         ({"rollout.max_tokens": 32}, False),
         ({"seed": 1}, False),
     ],
@@ -188,3 +191,21 @@ def test_only_what_decides_the_figures_makes_an_evaluation_stale(tmp_path, value
 )
 def test_self_correction_is_a_phrase_not_a_word(text, found):
     assert bool(SELF_CORRECTION.search(text)) == found
+
+
+def test_top_p_and_top_k_reach_the_sampler_and_are_stored_only_when_they_cut(tmp_path):
+    store(tmp_path)
+    plain, cut = Script(*"7777"), Script(*"7777")
+    score(tmp_path, plain, out="plain")
+    score(
+        tmp_path,
+        cut,
+        {
+            "evaluate.top_p": 0.95,
+            "evaluate.sets": {"sums": {"top_k": 20}},
+            "data.eval": {"sums": "a"},
+        },
+    )
+    assert (plain.cuts, cut.cuts) == ({(1, None)}, {(0.95, 20)})
+    assert read_evaluation(tmp_path / "out").sets["sums"].top_k == 20
+    assert "top_" not in (tmp_path / "plain/results.json").read_text()

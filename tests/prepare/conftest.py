@@ -7,7 +7,7 @@ from transformers import PreTrainedTokenizerFast
 from rlvr.stages.artifacts.problems import ProblemSet
 from rlvr.stages.params.data import DataParams, SourceParams
 from rlvr.stages.prepare.reading import read_entries
-from rlvr.stages.prepare.stage import LEFT_OUT, prepare
+from rlvr.stages.prepare.stage import LEFT_OUT, Later, prepare
 
 
 @pytest.fixture(scope="session")
@@ -57,10 +57,15 @@ class Prepared:
 
 @pytest.fixture
 def run_prepare(tmp_path, byte_tokenizer):
-    def run(tokenizer=None, check=lambda ps: [None] * len(ps), needs_gold=True, **settings):
+    def run(
+        tokenizer=None, check=lambda ps: [None] * len(ps), needs_gold=True, then=None, **settings
+    ):
         data, out = DataParams(**{"holdout": 0, **settings}), tmp_path / "problems"
         tokenizer = tokenizer or byte_tokenizer()
-        return Prepared(out, prepare(data, tokenizer, check, tmp_path, out, needs_gold=needs_gold))
+        later = [Later(after, source, check, needs_gold) for after, source in (then or {}).items()]
+        return Prepared(
+            out, prepare(data, tokenizer, check, tmp_path, out, needs_gold=needs_gold, later=later)
+        )
 
     return run
 

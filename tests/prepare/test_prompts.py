@@ -10,6 +10,7 @@ from transformers import AutoTokenizer, LlamaConfig
 
 from rlvr.stages.artifacts.problems import Marks, Problem, ProblemSet, write_problems
 from rlvr.stages.errors import UserError
+from rlvr.stages.export.responses import opening
 from rlvr.stages.params.data import DataParams, SourceParams
 from rlvr.stages.params.load import parse_params
 from rlvr.stages.policy.tokenizer import load_tokenizer
@@ -70,6 +71,9 @@ def test_the_thinking_switch_reaches_the_template(run_prepare, jsonl, byte_token
     train = jsonl("a.jsonl", [("q", "1")])
     done = run_prepare(byte_tokenizer(THINKING), train=train, chat_options=options)
     assert done.problems()[0].opens_think == thinks
+    encoder = PromptEncoder(DataParams(chat_options=options), byte_tokenizer(THINKING))
+    *_, exported = opening(done.problems()[0], [SourceParams(path=train)], encoder)
+    assert exported == {"role": "assistant", "content": "<think>\n" * thinks}
     [warning] = [line for line in done.lines if line.startswith("warning: ")]
     assert "enable_thinkng has no effect" in warning
 

@@ -8,13 +8,18 @@ import pytest
 
 from rlvr.stages.advise.page import advice_page
 from rlvr.stages.advise.stage import advise, usable_groups
+from rlvr.stages.artifacts.layout import IterationFiles
+from rlvr.stages.artifacts.questions import Questions
 from rlvr.stages.artifacts.samples import Reward
 from rlvr.stages.audit import result as audit
 from rlvr.stages.compare.comparison import Comparison, Outcome
 from rlvr.stages.compare.page import write_comparison
 from rlvr.stages.params.settings import Params
+from rlvr.stages.report.groups import read_groups
 from rlvr.stages.report.published import read_run
 from rlvr.stages.report.stage import run_page
+from rlvr.stages.rescore.parting import rescored
+from rlvr.stages.rescore.wording import page as rescore_page
 from support.batches import rollout_of
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -94,6 +99,7 @@ def write_report(publish, folder):
     )
     run = read_run(publish(settings={"verify.verifier": f"{verifier}:check"}))
     long_ticks = {"length": 40_000.0, "mismatch": 0.00025}
+    run.settings["train.changes"] = [{"after": 2, "set": {"data.train": LONG_WORD}}]
     run = replace(run, summaries={n: each | long_ticks for n, each in run.summaries.items()})
     example = audit.Example(problem="1", question=LONG_WORD, response=LONG_WORD, payer="it")
     counts = {"tried": 32, "paid": 30, "chance": 0.25, "is_finding": True, "remedy": "Mend it."}
@@ -130,7 +136,22 @@ def write_advice(folder):
     return folder / "advice.html"
 
 
-def test_every_page_is_legible_at_any_width_with_no_sideways_scrolling(publish, tmp_path):
+def write_rescoring(artifacts, folder):
+    iterations, questions = [], Questions(artifacts / "problems/train.parquet")
+    for number in (1, 2, 3, 4):
+        groups = read_groups(IterationFiles(artifacts, number), questions)
+        old = [response.reward for group in groups for response in group.responses]
+        new = [replace(each, reward=-9.0, status=LONG_WORD) if number > 3 else each for each in old]
+        iterations.append(rescored(groups, new))
+    page = rescore_page("run 0123", iterations, [f"verify.verifier={LONG_WORD}.py:grade"])
+    assert "rlvr branch --at 2" in page
+    (folder / "rescore.html").write_text(page, encoding="utf-8")
+    return folder / "rescore.html"
+
+
+def test_every_page_is_legible_at_any_width_with_no_sideways_scrolling(
+    publish, artifacts, tmp_path
+):
     from playwright.sync_api import sync_playwright
 
     many = ["grpo", LONG_WORD, "W" * 40, "難" * 40, *(f"{LONG_NAME}{n}" for n in range(8))]
@@ -140,6 +161,7 @@ def test_every_page_is_legible_at_any_width_with_no_sideways_scrolling(publish, 
         write_compared(tmp_path / "many", many),
         tmp_path / "few" / "differences.svg",
         write_advice(tmp_path),
+        write_rescoring(artifacts, tmp_path),
     ]
     faults = []
     with sync_playwright() as playwright:

@@ -3,6 +3,7 @@ from collections import Counter
 
 import pytest
 import torch
+from transformers import TopKLogitsWarper, TopPLogitsWarper
 
 from rlvr.stages.artifacts.problems import Problem, ProblemSet, write_problems
 from rlvr.stages.errors import UserError
@@ -67,6 +68,19 @@ def test_a_sample_depends_on_its_seed_and_not_on_its_company():
     together = tokens(engine(model).sample(REQUESTS, 10, 1.0))
     assert tokens(engine(model, wave_tokens=1).sample(REQUESTS, 10, 1.0)) == together
     assert tokens(engine(model, wave_tokens=80).sample(REQUESTS[::-1], 10, 1.0)) == together[::-1]
+
+
+@pytest.mark.parametrize(("top_p", "top_k"), [(0.6, None), (1.0, 3), (0.8, 4), (1e-9, 99)])
+def test_top_p_and_top_k_leave_the_tokens_that_transformers_does(top_p, top_k):
+    model = tiny_model(initializer_range=0.2)
+    logits = model(torch.tensor([[2, 3]])).logits[:, -1] / 0.7
+    kept = TopPLogitsWarper(top_p)(None, TopKLogitsWarper(top_k or 99)(None, logits))
+    expected = {n: p for n, p in enumerate(kept[0].log_softmax(-1).tolist()) if p > -99}
+    whole = [Request([2, 3], seed) for seed in range(300)]
+    cut = [Request([2, 3], seed, top_p, top_k) for seed in range(300)]
+    drawn = engine(model).sample(whole + cut, 1, 0.7)
+    assert {c.token_ids[0]: c.logprobs[0] for c in drawn[300:]} == pytest.approx(expected, abs=1e-5)
+    assert len({c.token_ids[0] for c in drawn[:300]}) > len(expected)
 
 
 def test_tokens_come_at_their_probabilities():

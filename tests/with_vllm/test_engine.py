@@ -6,6 +6,7 @@
 import csv
 import json
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 import torch
@@ -14,7 +15,7 @@ from rlvr.stages.artifacts.tables import read_header
 from rlvr.stages.worker.start import start_worker
 from support.batches import learn, token_lists
 from support.flows import evaluate
-from support.on_vllm import LORA, SHAPE, VLLM, largest_gap, samples_of
+from support.on_vllm import LORA, SHAPE, VLLM, largest_gap, requests, samples_of
 from support.reference import settings
 from support.tiny import save_tiny_model, tiny_model
 from support.workspaces import tiny_workspace, train_here
@@ -33,6 +34,10 @@ def test_after_large_updates_vllm_samples_from_the_trainers_weights(tmp_path):
         assert len({tuple(sample.token_ids) for sample in first}) > 4
         assert {0, 7} <= {sample.token_ids[-1] for sample in first}
         assert not any({0, 7} & set(sample.token_ids[:-1]) for sample in first)
+        greedy = token_lists(samples_of(worker, 1, 0))
+        for cut in ({"top_k": 1}, {"top_p": 1e-3}):
+            asked = [replace(request, **cut) for request in requests(4)]
+            assert token_lists(worker.sample(asked, 8, 0.7)) == 4 * greedy
         old = samples_of(worker, 16, 0.7)
         assert token_lists(old) == token_lists(first)
         for _ in (1, 2):
@@ -63,6 +68,8 @@ def test_vllm_follows_the_adapters_and_twenty_syncs_leave_the_base_weights_alone
 def test_the_flows_train_three_iterations_and_evaluate_on_vllm(plain_flows, tmp_path):
     model = save_tiny_model(tmp_path / "model", **SHAPE)
     changes = {"rollout.engine": "auto", "update.learning_rate": 1e-3}
+    longer = {"rollout.max_tokens": 9, "rollout.temperature": 0.5, "update.kl": 0.1}
+    changes["train.changes"] = [{"after": 2, "set": longer}]
     workspace = train_here(tiny_workspace(tmp_path / "workspace", model, changes))
     files = sorted((workspace / "artifacts/rollouts").iterdir())
     assert [read_header(file)["engine"] for file in files] == ["vllm"] * 3
