@@ -1,13 +1,16 @@
 """Rollouts -> rewards."""
 
+from dataclasses import replace
+
 from rlvr.flows.run.resources import retries
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.services.definition import stage_flow
 from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.artifacts.fingerprint import file_checksum
 from rlvr.stages.artifacts.layout import IterationFiles
-from rlvr.stages.artifacts.samples import write_rewards
+from rlvr.stages.artifacts.samples import read_rewards, write_rewards
 from rlvr.stages.verify.stage import fault_warnings, score_rollouts
+from rlvr.stages.verify.verdict import Attempt
 from rlvr.stages.verify.verifier import Verifier
 
 
@@ -20,7 +23,9 @@ def verify(spec: Spec, verifier: Verifier, files: IterationFiles, draw: int = 0)
     if files.keeps("rewards", fingerprint, draw):
         return
     params, problems = spec.params.at(files.iteration), spec.problems_at(files.iteration)
-    with verifier.functions.retrying(retries(params)):
+    with verifier.functions.retrying(
+        replace(retries(params), recall=lambda: _graded_before(spec, files))
+    ):
         rewards = score_rollouts(
             rollouts, problems.with_ids(asked), verifier, params.rollout.max_tokens
         )
@@ -30,3 +35,17 @@ def verify(spec: Spec, verifier: Verifier, files: IterationFiles, draw: int = 0)
         warn(message)
     if files.is_pilot:
         say(f"pilot: {sum(reward.correct for reward in rewards)} of {len(rewards)} correct")
+
+
+def _graded_before(spec: Spec, files: IterationFiles) -> Attempt | None:
+    """The latest stored response that every function of its time has answered."""
+    for iteration in range(files.iteration, 0, -1):
+        earlier = files if iteration == files.iteration else spec.files(iteration)
+        if not earlier.draws("rewards"):
+            continue
+        rewards, rollouts = earlier.read("rewards", read_rewards), earlier.rollouts()
+        columns = (rollouts[name] for name in ("problem_id", "text", "finished"))
+        for reward, id, text, finished in zip(rewards, *columns, strict=False):
+            if finished and not reward.masked:
+                return Attempt(spec.problems_at(iteration).with_ids([id])[0], text)
+    return None

@@ -7,6 +7,7 @@ from typing import Any
 
 from rlvr.stages.errors import UserError
 from rlvr.stages.verify.pool import Failure
+from rlvr.stages.verify.verdict import Attempt
 
 Job = Sequence[Any]
 LONGEST_PAUSE = 30.0
@@ -24,6 +25,8 @@ class Retries:
     stops: bool
     """Once the time is up. Otherwise the responses stay without a reward."""
     warn: Callable[[str], None]
+    recall: Callable[[], Attempt | None] = lambda: None
+    """One that an earlier process has graded: a resumed run is to decide as an unbroken one."""
 
     def wait_out(
         self,
@@ -58,8 +61,9 @@ class Retries:
             raise OutageError(
                 f"{name} {results[failed[0]].message}, and after {self.seconds:g} s of retries "
                 f"{len(failed)} of {len(jobs)} responses have no reward. Nothing stored is lost: "
-                "when its service is back, give the same command. To wait longer, raise "
-                "train.outage_wait; to go on without those responses, set train.on_outage to mask."
+                "if a service is down, give the same command when it is back, or raise "
+                "train.outage_wait. If the fault is the function's own, mend it, or set "
+                "train.on_outage to mask to go on without those responses."
             )
 
     def _pauses(self) -> Iterator[float]:

@@ -45,6 +45,8 @@ class UserFunctions:
                 self._worked[reference] = job
         if self._retries:
             worked = self._worked.get(reference)
+            if jobs and not worked and (graded := self._retries.recall()):
+                worked = (reference, graded.response, _row(graded))
             self._retries.wait_out(reference, self._pool.map, jobs, results, worked)
         return [_number_or_fault(reference, result) for result in results]
 

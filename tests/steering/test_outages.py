@@ -5,6 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from rlvr.flows.run.spec import Spec
 from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.user_code import UserCode
 from rlvr.stages.verify import outages
@@ -12,8 +13,8 @@ from rlvr.stages.verify.outages import OutageError, Retries
 from rlvr.stages.verify.user_functions import UserFunctions
 from rlvr.stages.verify.verdict import Attempt
 from support.flows import train
-from support.steering import artifacts
-from support.workspaces import train_here
+from support.steering import artifacts, write_other_problems
+from support.workspaces import configure, train_here
 
 JUDGED = """
 import urllib.request
@@ -34,6 +35,7 @@ def vague(response, row):
 def cached(response, row):
     return 1 if response == "a" else ask(response, row)
 """
+THIRD_TERM = "def third(response, row):\n    return len(row['prompt'].split('+')[2])\n"
 
 
 class Judge(BaseHTTPRequestHandler):
@@ -137,3 +139,21 @@ def test_a_judge_that_is_down_stops_the_run_and_the_same_command_grades_those_sa
     judge.status = lambda call: 200
     train(workspace)
     assert work.count("sample") == 4 and artifacts(workspace) == artifacts(unbroken)
+
+
+@pytest.mark.slow
+def test_a_resumed_run_blames_the_responses_where_an_unbroken_one_does(plain_flows, new_workspace):
+    changes = [{"after": 1, "set": {"data.train": "other.jsonl"}}]
+    settings = {
+        "verify.rewards": {"third": {"function": "terms.py:third"}},
+        "train.changes": changes,
+    }
+    unbroken, resumed = (new_workspace(settings | {"train.outage_wait": 0}) for _ in range(2))
+    for each in (unbroken, resumed):
+        write_other_problems(each / "other.jsonl")
+        (each / "terms.py").write_text(THIRD_TERM)
+    for last in (1, None):
+        configure(resumed, {"train.stop_after": last})
+        train_here(resumed)
+    assert artifacts(resumed) == artifacts(train_here(unbroken))
+    assert Spec(resumed).journal.summaries(2)[2]["masked"] == 1
