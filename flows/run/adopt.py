@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable
 from pathlib import Path
 
-from rlvr.flows.run.publish import NUMBERED, PUBLISHED
+from rlvr.flows.run.publish import NUMBERED, PUBLISHED, SNAPSHOTS, snapshot_digest
 from rlvr.stages.artifacts.atomic import copy, read_json, replacing, write_json
 from rlvr.stages.artifacts.checkpoints import (
     MANIFEST,
@@ -30,8 +30,9 @@ def adopt_published(artifacts: Path, journals: Path) -> str | None:
         return None
     with contextlib.suppress(BusyError), journal.locked():
         _adopt_tables(artifacts, journal, last)
-        for snapshot in numbered(artifacts / "snapshots", last):
-            _adopt_policy(snapshot, journal.snapshot, int(snapshot.name))
+        for name, content in record.pop(SNAPSHOTS, {}).items():
+            if snapshot_digest(snapshot := artifacts / "snapshots" / name) == content:
+                _adopt_policy(snapshot, journal.snapshot, int(name))
         if best := record.pop(PUBLISHED, None):
             _adopt_policy(artifacts / "policy", journal.best, best["iteration"])
         write_json(journal.record, record)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 
 from rlvr.flows.run.experiment import evaluation_conditions, stored_evaluation
@@ -36,11 +37,15 @@ class Keeper:
         lacking = [n for n in self._snapshots if n <= done and self._lacks_snapshot(n)]
         wanted = [n for n in (*unscored, *lacking) if not journal.kept(n)]
         wanted += [n for n in lacking if self._snapshots[n]]
-        starts = {n: max((s for s in journal.resumable() if s <= n), default=0) for n in wanted}
-        if updates := {n for end, start in starts.items() for n in range(start + 1, end + 1)}:
+        if updates := {n for end in wanted for n in self._replayed_for(end)}:
             say(
                 f"policies that were not kept are needed again, which replays "
                 f"{replay_cost(journal, updates)}; train.snapshot_every keeps them"
+            )
+        if self._params.best_by and (best := self._best(done)) and not journal.kept(best):
+            say(
+                f"the best policy so far, that after iteration {best}, was not kept: unless "
+                f"it is beaten, publishing replays {replay_cost(journal, self._replayed_for(best))}"
             )
 
     def keep(self, iteration: int) -> None:
@@ -59,6 +64,10 @@ class Keeper:
         self._keep_best(best)
         say(f"the best policy on {self._params.best_by} is that after iteration {best}")
         return best
+
+    def _replayed_for(self, iteration: int) -> range:
+        start = max((n for n in self._journal.resumable() if n <= iteration), default=0)
+        return range(start + 1, iteration + 1)
 
     def _lacks_snapshot(self, iteration: int) -> bool:
         if iteration not in self._snapshots:
@@ -89,8 +98,10 @@ class Keeper:
         folder = self._journal.best(iteration)
         if checkpoint_fault(folder):
             self._run.policy.keep(iteration, folder, with_optimizer=False)
-        for earlier in numbered(folder.parent, iteration - 1):
-            remove(earlier)
+        starts = self._journal.resumable()
+        for earlier, later in pairwise(numbered(folder.parent, iteration)):
+            if not any(int(earlier.name) <= n < int(later.name) for n in starts):
+                remove(earlier)  # it is the best at no iteration where a branch starts for free
 
 
 def replay_cost(journal: Journal, iterations: Iterable[int]) -> str:

@@ -9,7 +9,7 @@ from rlvr.flows.tracking.terminal import say
 from rlvr.stages.artifacts.atomic import copy, read_json, replacing, write_json, write_text
 from rlvr.stages.artifacts.checkpoints import MANIFEST, OPTIMISER, POLICY
 from rlvr.stages.artifacts.curves import curves_csv
-from rlvr.stages.artifacts.fingerprint import file_checksum
+from rlvr.stages.artifacts.fingerprint import digest, file_checksum
 from rlvr.stages.artifacts.journal import TABLES, Journal, numbered
 from rlvr.stages.artifacts.tables import read_table
 from rlvr.stages.params.settings import Params
@@ -19,6 +19,8 @@ NUMBERED = {name: name for name in (*TABLES, "summaries")} | {"evaluations": "ev
 """The journal's folders of per-iteration files, and their places under artifacts/."""
 PUBLISHED = "published"
 """In the published record of a run that keeps its best: that iteration, and what picked it."""
+SNAPSHOTS = "snapshots"
+"""There too, their digests: under an older dvc.yaml, a checkout leaves another run's in place."""
 
 
 def publish(journal: Journal, params: Params, artifacts: Path, best: int | None = None) -> None:
@@ -36,12 +38,17 @@ def publish(journal: Journal, params: Params, artifacts: Path, best: int | None 
                 if name != "evaluations" or int(entry.name) in params.evaluations():
                     copy(entry, folder / entry.name)
     write_text(artifacts / "curves.csv", curves_csv(journal.summaries(last)))
-    _publish_snapshots(journal, params, artifacts / "snapshots")
-    copy(journal.best(best) / POLICY if best else journal.policy(last), artifacts / "policy")
+    facts = {
+        SNAPSHOTS: _publish_snapshots(journal, params, artifacts / "snapshots"),
+        PUBLISHED: best and {"iteration": best, "best_by": params.best_by},
+    }
+    latest = (
+        journal.saved(last) / POLICY if params.train.publish_checkpoint else journal.policy(last)
+    )
+    copy(journal.best(best) / POLICY if best else latest, artifacts / "policy")
     with replacing(artifacts / "checkpoint") as folder:
-        picked = {PUBLISHED: {"iteration": best, "best_by": params.best_by}} if best else {}
-        if picked:
-            write_json(folder / journal.record.name, read_json(journal.record) | picked)
+        if facts := {name: fact for name, fact in facts.items() if fact}:
+            write_json(folder / journal.record.name, read_json(journal.record) | facts)
         else:
             copy(journal.record, folder / journal.record.name)
         parts = [MANIFEST, OPTIMISER, *([POLICY] if best and best != last else [])]
@@ -49,13 +56,19 @@ def publish(journal: Journal, params: Params, artifacts: Path, best: int | None 
             copy(journal.saved(last) / name, folder / name)
 
 
-def _publish_snapshots(journal: Journal, params: Params, out: Path) -> None:
-    """Each is a model's folder, with the optimizer's state inside."""
+def _publish_snapshots(journal: Journal, params: Params, out: Path) -> dict[str, str]:
+    """Each is a model's folder, with the optimizer's state inside. Returns their digests."""
     with _output(out) as folder:
         for snapshot in filter(Path.exists, map(journal.snapshot, params.train.snapshots())):
             copy(snapshot / POLICY, folder / snapshot.name)
             if params.train.snapshot_optimizer:
                 copy(snapshot / OPTIMISER, folder / snapshot.name / OPTIMISER)
+    return {each.name: snapshot_digest(each) for each in numbered(out, params.train.last)}
+
+
+def snapshot_digest(folder: Path) -> str:
+    files = filter(Path.is_file, sorted(folder.rglob("*")))
+    return digest({file.relative_to(folder).as_posix(): file_checksum(file) for file in files})
 
 
 @contextmanager

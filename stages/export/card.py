@@ -24,7 +24,8 @@ def model_card(run: StoredRun, precision: str) -> str:
     )
     parts = ["\n".join(["---", *facts, "---"]), f"# {markdown_text(run.model)}, post-trained"]
     parts += [markdown_text(summary), "## Results", *_results(run, precision), "## Training"]
-    parts += [f"- Changed {markdown_text(str(change))}" for change in run.history]
+    history = [change for change in run.history if change.after < run.evaluated_at]
+    parts += [f"- Changed {markdown_text(str(change))}" for change in history]
     settings = {k: v for k, v in run.settings.items() if v is not None and k != CHANGES}
     libraries = {k: v for k, v in run.record["software"].items() if not k.startswith("rlvr/")}
     for caption, values in {"Settings at the start.": settings, "Libraries.": libraries}.items():

@@ -2,18 +2,21 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from transformers import AutoModelForCausalLM
 
 from rlvr.flows.report import report
+from rlvr.flows.run import keeping
 from rlvr.flows.run.branch import stop_here
+from rlvr.flows.run.experiment import stored_evaluation
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.tracking.mlflow_runs import NOTE, connect
 from rlvr.stages.errors import UserError
 from rlvr.stages.evaluate.results import read_evaluation
 from rlvr.stages.worker.local import Worker
-from support.flows import evaluate, train, whole_run
+from support.flows import evaluate, prepare, train, whole_run
 from support.steering import artifacts, give
 from support.workspaces import configure, contents, train_here
 
@@ -74,6 +77,7 @@ def test_the_best_is_published_and_every_score_that_picked_it_says_so(workspace,
     )
     assert f"(picked the best) at {best}" in give(workspace, "runs")
     assert len(list(Spec(workspace).journal.folder.glob("best/*"))) == 1
+    assert ("worse.py" in pages[1].partition("## Training")[2]) == (best > 3)
 
 
 @pytest.mark.parametrize("with_checkpoint", [True, False])
@@ -91,6 +95,39 @@ def test_a_run_that_published_its_best_goes_on_elsewhere_from_its_last(
     last = Spec(finished).journal.checkpoint(5) / "policy"
     assert contents(workspace / "artifacts/policy") == contents(last)
     assert work.count("update") == (0 if with_checkpoint else 5)
+
+
+def test_a_snapshot_that_another_run_left_in_artifacts_is_not_adopted(finished, workspace):
+    folder = workspace / "artifacts/snapshots"
+    shutil.copytree(folder / "0004", folder / "0002", dirs_exist_ok=True)
+    shutil.rmtree(workspace / ".rlvr/runs")
+    train(workspace)
+    assert artifacts(workspace) == artifacts(finished)
+
+
+def test_a_branch_gets_the_best_of_its_shared_iterations_free_or_is_told_the_cost(
+    new_workspace, work, capsys, monkeypatch
+):
+    def accuracy(folder, *conditions):
+        """Iteration 1 is good, and only the trunk's third is better."""
+        value = 2 if folder == trunk.evaluation(3) else folder.name == "0001"
+        scores = {"holdout": SimpleNamespace(accuracy=SimpleNamespace(value=value))}
+        return stored_evaluation(folder, *conditions) and SimpleNamespace(sets=scores)
+
+    workspace = new_workspace({"evaluate.every": 1, "train.publish": "best"})
+    prepare(workspace)
+    trunk = Spec(workspace).journal
+    monkeypatch.setattr(keeping, "stored_evaluation", accuracy)
+    train(workspace)
+    for rate, updates in ((1e-4, 1), (1e-5, 2)):
+        give(workspace, "branch", "--at", 2, f"update.learning_rate={rate}")
+        work.clear()
+        train(workspace)
+        said = capsys.readouterr().out
+        assert work.count("update") == updates and "is that after iteration 1" in said
+        assert ("publishing replays 1 update" in said) == (updates == 2)
+        for folder in workspace.glob(".rlvr/runs/*/best"):
+            shutil.rmtree(folder)
 
 
 def test_a_snapshot_is_a_model_and_is_made_again_if_damaged(finished, workspace, capsys):
