@@ -16,6 +16,9 @@ def audit() -> None:
     from rlvr.stages.params.load import load_params
 
     root = Path.cwd()
-    found = audit_sources(load_params(root / "params.yaml"), root)
+    params = load_params(root / "params.yaml")
+    if params.train.changes:
+        say(f"with the data and rewards in force at iteration {params.train.last}")
+    found = audit_sources(params.latest, root)
     for line in [*found.table(), *found.lines()]:
         say(line)

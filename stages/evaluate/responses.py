@@ -28,7 +28,7 @@ Warn = Callable[[str], None]
 
 def verify_params(path: Path, sandbox: str | None, **options: object) -> VerifyParams:
     """The file's `verify` section, if it exists, under the options that are not None."""
-    params = load_params(path).verify if path.exists() else VerifyParams()
+    params = load_params(path).latest.verify if path.exists() else VerifyParams()
     if sandbox:
         options["sandbox"] = params.sandbox.model_copy(update={"launcher": sandbox})
     return params.model_copy(update={k: value for k, value in options.items() if value is not None})

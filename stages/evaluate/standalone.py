@@ -47,6 +47,8 @@ Warn = Callable[[str | None], None]
 def standalone_params(settings_file: Path, options: dict[str, dict[str, Any]]) -> Params:
     """`options` are settings by section, in which None means that none was given."""
     borrowed = load_params(settings_file) if settings_file.exists() else Params()
+    scoring = borrowed.for_evaluation(borrowed.train.last)
+    borrowed = borrowed.model_copy(update={"verify": scoring.verify})
     of_a_cluster = {"compute": {"vllm_tensor_parallel"}}
     content = borrowed.model_dump(include=BORROWED, exclude=of_a_cluster, exclude_unset=True)
     content.setdefault("data", {})["max_prompt_tokens"] = PROMPT_TOKENS

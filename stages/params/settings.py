@@ -173,6 +173,11 @@ class Params(Section):
                 apply(content, change.set)
         return self.model_validate(content)
 
+    @property
+    def latest(self) -> Self:
+        """Those in force at the end."""
+        return self.at(self.train.last)
+
     def phases(self) -> dict[int, Self]:
         """The settings in force after 0 iterations, and after each change."""
         starts = [0, *(change.after for change in self.train.changes)]
