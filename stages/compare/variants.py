@@ -75,12 +75,17 @@ def read_variants(
         _refuse_other_sampling(first, second)
         _refuse_other_verdicts(first, second)
         _refuse_if_identical(first, second)
+    _refuse_if_undone(variants)
     return variants
 
 
 def contrasts(variants: Sequence[Variant]) -> dict[str, list[str]]:
     """Each setting in which the variants differ, with its value in each; `-` where it is unused."""
-    effective = [flatten(identity.trial_settings(variant.own)) for variant in variants]
+    return _contrasts([variant.own for variant in variants])
+
+
+def _contrasts(variants: Sequence[Params]) -> dict[str, list[str]]:
+    effective = [flatten(identity.trial_settings(params)) for params in variants]
     keys = sorted({key for settings in effective for key in settings})
     rows = {key: [_shown(each[key]) if key in each else "-" for each in effective] for key in keys}
     return {
@@ -155,6 +160,23 @@ def _refuse_if_identical(first: Variant, second: Variant) -> None:
             f"{first.name} and {second.name} would train alike: no setting that takes effect "
             f"differs. {' '.join(reasons) or 'Leave one out.'}"
         )
+
+
+def _refuse_if_undone(variants: Sequence[Variant]) -> None:
+    """By a later change of params.yaml, which would give all runs one value."""
+
+    def apart(after: int) -> set[str]:
+        return {*_contrasts([variant.params.at(after + 1) for variant in variants])}
+
+    first = variants[0]
+    for change in first.params.until(first.params.train.last).train.changes:
+        if change.after > first.fork and all(change in v.params.train.changes for v in variants):
+            undone = (apart(first.fork) - apart(change.after)) | (change.set.keys() & {"seed"})
+            if undone:
+                raise UserError(
+                    f"train.changes gives every run the same {min(undone)} after iteration "
+                    f"{change.after}. Compare from there with `--at {change.after}`, or drop it."
+                )
 
 
 def _refuse_other_problems(first: Variant, second: Variant) -> None:
