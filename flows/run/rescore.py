@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from rlvr.flows.run.lookup import Found, find_run, with_problems
+from rlvr.flows.run.record import identity_in, own_key
 from rlvr.flows.run.resources import retries
 from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.artifacts.atomic import replacing, write_text
 from rlvr.stages.artifacts.curves import curves_csv
 from rlvr.stages.artifacts.questions import Questions
 from rlvr.stages.errors import UserError
-from rlvr.stages.params.changes import assignments, why_fixed
+from rlvr.stages.params.changes import REWARDS, assignments, why_fixed
 from rlvr.stages.params.dotted import is_within
 from rlvr.stages.params.identity import settings
 from rlvr.stages.params.load import load_params, revised
@@ -34,6 +35,7 @@ def rescore_run(root: Path, key: str | None, values: Mapping[str, Any], shown: i
     run = find_run(root, key)
     if not run.iterations:
         raise UserError(f"There are no graded samples yet in {run.title}.")
+    _refuse_absent_rewards(root, run, values)
     iterations: list[Rescored] = []
     for each in _rescore(root, run, values):
         if not iterations:
@@ -47,7 +49,19 @@ def rescore_run(root: Path, key: str | None, values: Mapping[str, Any], shown: i
         write_text(folder / "index.html", wording.page(run.title, iterations, words))
         write_text(folder / "curves.csv", curves_csv({e.iteration: e.figures for e in iterations}))
     say(f"\n{wording.conclusion(iterations, words)}")
+    if key and run.record and run.record["key"] != own_key(root / ".rlvr"):
+        say("`rlvr branch` works on the run in params.yaml: first put this run's settings there")
     say(f"curves and more samples: {FOLDER}/index.html")
+
+
+def _refuse_absent_rewards(root: Path, run: Found, values: Mapping[str, Any]) -> None:
+    """Dropping a misspelt one would seem to change nothing."""
+    params = identity_in(run.record).params if run.record else load_params(root / "params.yaml")
+    names = sorted({name for phase in params.phases().values() for name in phase.verify.rewards})
+    for key, value in values.items():
+        section, _, name = key.rpartition(".")
+        if section == REWARDS and value is None and name not in names:
+            raise UserError(f"The run has no reward {name}. It has: {', '.join(names) or 'none'}.")
 
 
 def _rescore(root: Path, run: Found, values: Mapping[str, Any]) -> Iterator[Rescored]:

@@ -102,6 +102,8 @@ def test_rescoring_refuses_what_it_cannot_do(workspace):
         give(workspace, "rescore", "update.kl=1")
     with pytest.raises(UserError, match="defines no absent"):
         give(workspace, "rescore", "verify.verifier=brief.py:absent")
+    with pytest.raises(UserError, match=r"no reward breif\. It has: brief"):
+        give(workspace, "rescore", "verify.rewards.breif=null")
     configure(workspace, {"train.changes": []})
     prepare(workspace)
     with pytest.raises(UserError, match="no longer holds the problems"):
