@@ -10,10 +10,11 @@ from ruamel.yaml.comments import CommentedMap
 
 from rlvr.flows.run.adopt import adopt_published
 from rlvr.flows.run.keeping import replay_cost
-from rlvr.flows.run.record import identity_in, own_runs, read_records
+from rlvr.flows.run.record import former_record, identity_in, own_runs
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.run.trunk import Trunk, nearest, relatives
 from rlvr.flows.tracking.terminal import say, warn
+from rlvr.stages.artifacts.atomic import read_json
 from rlvr.stages.artifacts.journal import Journal
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.changes import CHANGES, DATA, REWARDS, Change, assignments, why_fixed
@@ -60,29 +61,34 @@ def add_change(root: Path, at: int, values: dict[str, Any], replaces: bool = Fal
 
 def _trunk(spec: Spec, at: int, values: Mapping[str, Any]) -> tuple[dict[str, Any], Trunk | None]:
     """The run to branch from, and what to put back in params.yaml for that."""
+    in_force, known = spec.params.at(at), min([at, *spec.unprepared])
+    options = [*_undoings(spec, values)]
+    # Of two that share as much, params.yaml's own run is meant, unless nothing would then change.
+    options.insert(len(options) if revised(in_force, values, "") == in_force else 0, {})
     found = []
-    for undone in _undoings(spec, values):
+    for undone in options:
         with suppress(UserError):  # such as a reward's file that is gone
-            start = Spec(spec.root, params=revised(spec.params.until(at), undone, ""))
-            trunks = [each._replace(shared=min(each.shared, at)) for each in relatives(start)]
+            start = Spec(spec.root, params=revised(spec.params.until(known), undone, ""))
+            trunks = [each._replace(shared=min(each.shared, known)) for each in relatives(start)]
             if trunk := nearest(start, trunks):
                 found.append((undone, trunk))
     return max(found, key=lambda each: each[1].shared, default=({}, None))
 
 
 def _undoings(spec: Spec, values: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """If the user has made this very edit in the usual place, each stored run's own values."""
+    """If the user has made this very edit in the usual place, the values that it replaced."""
     first = spec.params.at(1)
     keys = {REWARDS if is_within(key, REWARDS) else key for key in values}
     with suppress(UserError):
-        if not any(is_within(key, DATA) for key in keys) and revised(first, values, "") == first:
-            ours = first.model_dump(mode="json")
-            for _, record in read_records(spec.journals):
-                theirs = identity_in(record).params.model_dump(mode="json")
-                old = {key: value_at(theirs, key) for key in keys}
-                if undone := {k: v for k, v in old.items() if v != value_at(ours, k)}:
-                    yield undone
-    yield {}
+        if any(is_within(key, DATA) for key in keys) or revised(first, values, "") != first:
+            return
+        records = own_runs(spec.state, spec.journals)[:1]
+        records += map(read_json, filter(Path.exists, [former_record(spec.state)]))
+        for record in records:
+            old = _edits(identity_in(record).params, first)
+            if undone := {key: value for key, value in old.items() if is_within(key, *keys)}:
+                yield undone
+                return
 
 
 def _as_written(file: Path, params: Params) -> list[Any]:
@@ -158,6 +164,8 @@ def _edits(now: Params, before: Params) -> dict[str, Any]:
 def stop_here(root: Path, at: int | None) -> int:
     """Set `train.stop_after`, by default to the last trained iteration, and return that."""
     spec = Spec(root)
+    if message := adopt_published(spec.artifacts, spec.journals):
+        say(message)
     reached = spec.journal.reached() if spec.is_prepared else 0
     last = min(reached, spec.params.train.iterations)
     if not last or (at or last) > last:

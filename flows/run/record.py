@@ -18,7 +18,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from rlvr.flows.run.software import software_changes
-from rlvr.stages.artifacts.atomic import DamagedError, read_json, write_json
+from rlvr.stages.artifacts.atomic import DamagedError, copy, read_json, write_json
 from rlvr.stages.artifacts.journal import Journal, journals
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.changes import CHANGES, DATA
@@ -117,6 +117,18 @@ def read_records(folder: Path) -> Iterator[tuple[Journal, Record]]:
 def own_record(state: Path) -> Path:
     """A copy of that of the run that the workspace itself last trained, not a DVC experiment."""
     return state / "own-run.json"
+
+
+def former_record(state: Path) -> Path:
+    """Likewise of the run before it, which an edit may have left behind."""
+    return state / "former-run.json"
+
+
+def make_own(state: Path, folder: Path, record: Path) -> None:
+    key = read_json(record)["key"]
+    if former := [each for each in own_runs(state, folder) if each["key"] != key]:
+        write_json(former_record(state), former[0])
+    copy(record, own_record(state))
 
 
 def own_key(state: Path) -> str | None:

@@ -68,8 +68,9 @@ def open_journal(spec: Spec, journal: Journal, choice: Choice = None) -> str | N
     restarts = not choice and spec.params.train.on_software_change == "restart"
     if not choice:
         _take_back(spec, journal, however_short=restarts)
+    same_software = restarts or record.TRIAL in os.environ
     may_branch = choice != "restart" and not journal.folder.exists()
-    branches = may_branch and inherit(spec, journal, restarts or record.TRIAL in os.environ)
+    branches = may_branch and inherit(spec, journal, same_software)
     reason, earlier = None, read_json(journal.record) if journal.record.exists() else {}
     if not earlier:
         reason = _why_new(spec, journal, asked=restarts or choice == "restart")
@@ -86,6 +87,8 @@ def open_journal(spec: Spec, journal: Journal, choice: Choice = None) -> str | N
             reason = f"{changed} changed"
     if reason and earlier:
         journal.supersede()
+        if branches := choice != "restart" and inherit(spec, journal, same_software):
+            reason, earlier = None, read_json(journal.record)
     earlier = {"software": spec.software} if reason else earlier
     write_json(journal.record, record.describe(journal, spec.identity, earlier))
     if reason or branches:
@@ -93,7 +96,7 @@ def open_journal(spec: Spec, journal: Journal, choice: Choice = None) -> str | N
     if not journal.questions.exists():
         keep_questions(spec.problems / "train.parquet", journal.questions)
     if spec.root == spec.home:
-        copy(journal.record, record.own_record(spec.state))
+        record.make_own(spec.state, spec.journals, journal.record)
     journal.dropped_marker.unlink(missing_ok=True)
     _adopt_pilot(spec)
     return reason
@@ -191,9 +194,9 @@ def _check_disk(spec: Spec, size: int) -> None:
         size // 3 if spec.params.best_by else 0,
     )
     to_come = sum(not spec.journal.snapshot(n).exists() for n in train.snapshots())
-    needs = {
-        folder: max(1, most - len(spec.journal.checkpoints())) * size + to_come * snapshot + best
-    }
+    checkpoints = max(1, most - len(spec.journal.checkpoints()))
+    bests = 1 + checkpoints + to_come * train.snapshot_optimizer  # one for each place to branch at
+    needs = {folder: checkpoints * size + to_come * snapshot + bests * best}
     # The published copy, and DVC's copy of that.
     policies = size + best if train.publish_checkpoint else size // 3
     published = 2 * (policies + len(train.snapshots()) * snapshot)

@@ -18,6 +18,7 @@ from rlvr.stages.artifacts.layout import IterationFiles, PilotFiles
 from rlvr.stages.artifacts.problems import ProblemSet, later_set
 from rlvr.stages.artifacts.tables import read_header
 from rlvr.stages.errors import UserError
+from rlvr.stages.params.data import sources_digest
 from rlvr.stages.params.identity import Identity, settings
 from rlvr.stages.params.load import load_params, parse_params
 from rlvr.stages.params.section import LIMIT
@@ -94,11 +95,21 @@ class Spec:
         return [self._train_file(after + 1) for after in self.params.phases()]
 
     @property
+    def unprepared(self) -> list[int]:
+        """The changes whose data `prepare` has yet to read. Other data may lie in its place."""
+        files = {after: self._train_file(after + 1) for after in self.params.later_data()}
+        read = {after: read_header(f)["source"] for after, f in files.items() if f.exists()}
+        phases = self.params.later_data().items()
+        return [after for after, p in phases if read.get(after) != sources_digest(p.data.train)]
+
+    @property
     def is_prepared(self) -> bool:
-        return all(map(Path.exists, self._train_files()))
+        return self._train_file(1).exists() and not self.unprepared
 
     @cached_property
     def identity(self) -> Identity:
+        for after in self.unprepared:
+            raise UserError(f"The data of the change after {after} needs `rlvr prepare` first.")
         first, *later = (read_header(file)["fingerprint"] for file in self._train_files())
         return Identity(self.params, self.inputs, first, tuple(later))
 
@@ -116,6 +127,7 @@ class Spec:
     def state_before(self, files: IterationFiles) -> State:
         now, before = (self.identity.at(files.iteration - back) for back in (0, 1))
         state = state_before(files, before.params)
+        state = state.carried_over(before.params.advantage.hadw, now.params.advantage.hadw)
         if now.problems == before.problems:
             return state
         return state.at_new_epoch(len(self.problems_at(files.iteration)))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rlvr.flows.run.adopt import adopt_published
 from rlvr.flows.run.lookup import journals_folder
-from rlvr.flows.run.record import own_record
+from rlvr.flows.run.record import make_own, own_record
 from rlvr.flows.run.resident import ResidentPolicy
 from rlvr.flows.run.scaffold import let_models_be_added
 from rlvr.flows.run.spec import Spec
@@ -101,7 +101,7 @@ def secure_published(spec: Spec) -> None:
         say(message)
     published, own = spec.artifacts / "checkpoint" / "run.json", own_record(spec.state)
     if spec.root == spec.home and published.exists() and not _is_later(own, published):
-        copy(published, own)  # DVC restored it, or an older release trained it
+        make_own(spec.state, spec.journals, published)  # DVC restored it, or an older release's
 
 
 def _is_later(one: Path, other: Path) -> bool:

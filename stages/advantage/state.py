@@ -11,7 +11,7 @@ from rlvr.stages.advantage.hadw import next_anchor
 from rlvr.stages.artifacts.layout import IterationFiles
 from rlvr.stages.artifacts.samples import Reward
 from rlvr.stages.artifacts.tables import read_header
-from rlvr.stages.params.settings import Params
+from rlvr.stages.params.settings import HadwParams, Params
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,13 @@ class State:
             # Over all draws: the groups that dynamic sampling keeps would pull it towards one half.
             anchor, history = next_anchor(history, fmean(scores), params.advantage.hadw)
         return State(history, self.position + params.rollout.prompts), anchor
+
+    def carried_over(self, before: HadwParams, now: HadwParams) -> "State":
+        """Another kind of anchor keeps another kind of history, and starts from the last anchor."""
+        if not (self.history and before.enabled and now.enabled) or before.anchor == now.anchor:
+            return self
+        anchor = fmean(self.history) if before.anchor == "window" else self.history[-1]
+        return State([anchor], self.position)
 
     def at_new_epoch(self, problems: int) -> "State":
         """For other problems: none of them is to be skipped in the first pass."""

@@ -18,6 +18,7 @@ from pydantic import (
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from rlvr.stages.artifacts.fingerprint import digest
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.section import (
     PREPARE,
@@ -79,6 +80,13 @@ def _by_shape(value: object, handler: ValidatorFunctionWrapHandler) -> object:
 _OneSource = Annotated[str | SourceParams, WrapValidator(_by_shape)]
 _SEVERAL = TypeAdapter(list[_OneSource])
 SourceSpec = Annotated[str | SourceParams | list[str | SourceParams], WrapValidator(_by_shape)]
+
+
+def sources_digest(spec: SourceSpec) -> str:
+    """Of how they are written, not of what they hold."""
+    return digest(
+        [each.model_dump(mode="json", exclude_defaults=True) for each in as_sources(spec)]
+    )
 
 
 def as_sources(spec: SourceSpec) -> list[SourceParams]:

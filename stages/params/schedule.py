@@ -16,6 +16,6 @@ def learning_rate(params: UpdateParams, iteration: int, iterations: int) -> floa
         return params.learning_rate * iteration / warmup
     if params.schedule == "constant":
         return params.learning_rate
-    done = (iteration - warmup - 1) / (iterations - warmup)
+    done = (iteration - warmup - 1) / max(1, iterations - warmup)
     left = 1 - done if params.schedule == "linear" else (1 + math.cos(math.pi * done)) / 2
     return params.learning_rate * left

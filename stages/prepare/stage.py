@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from rlvr.stages.artifacts.atomic import FORMAT, replacing, write_text
 from rlvr.stages.artifacts.problems import Problem, later_set, write_problems
 from rlvr.stages.errors import UserError
-from rlvr.stages.params.data import HOLDOUT, DataParams, SourceSpec, as_sources
+from rlvr.stages.params.data import HOLDOUT, DataParams, SourceSpec, as_sources, sources_digest
 from rlvr.stages.prepare.layouts import Entry
 from rlvr.stages.prepare.prompts import PromptEncoder
 from rlvr.stages.prepare.reading import EVAL_SPLITS, read_entries
@@ -79,7 +79,7 @@ def prepare(
         problems = [entry.problem for entry in _with_unique_ids(train.entries)]
         write_problems(folder / "train.parquet", problems)
         lines = [f"train: {len(problems):,} problems"]
-        lines += _write_later(sequels, problems, folder / "train.parquet")
+        lines += _write_later(later, sequels, problems, folder / "train.parquet")
         for one in evals:
             lines.append(_write_eval(one, data.eval_limit, folder / f"{one.name}.parquet"))
         left_out = [{"format": FORMAT, **row._asdict()} for one in sets for row in one.left_out]
@@ -157,16 +157,18 @@ def _read_later(
     return train
 
 
-def _write_later(sequels: dict[int, Screened], first: list[Problem], train: Path) -> list[str]:
+def _write_later(
+    later: Sequence[Later], sequels: dict[int, Screened], first: list[Problem], train: Path
+) -> list[str]:
     """An id that an earlier set has for another problem gets a suffix."""
     known, lines = {problem.id: (problem.prompt, problem.answer) for problem in first}, []
-    for after, one in sequels.items():
-        problems = []
+    for after, source, *_ in later:
+        one, problems = sequels[after], []
         for entry in _with_unique_ids(one.entries):
             problem, asked = entry.problem, (entry.problem.prompt, entry.problem.answer)
             is_free = known.setdefault(problem.id, asked) == asked
             problems.append(problem if is_free else replace(problem, id=f"{problem.id}@{after}"))
-        write_problems(later_set(train, after), problems)
+        write_problems(later_set(train, after), problems, source=sources_digest(source))
         lines.append(f"{one.name}: {len(problems):,} problems")
     return lines
 

@@ -12,11 +12,15 @@ from statistics import fmean
 import pytest
 from safetensors.torch import load_file
 
+from rlvr.flows.run import software
+from rlvr.flows.run.branch import stop_here
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.run.upkeep import promote_policy, replay_policy
 from rlvr.flows.tracking.mlflow_runs import NOTE, connect
 from rlvr.stages.artifacts.problems import ProblemSet
 from rlvr.stages.errors import UserError
+from rlvr.stages.evaluate.responses import verify_params
+from rlvr.stages.evaluate.standalone import standalone_params
 from rlvr.stages.params.load import load_params
 from support.flows import prepare, train, whole_run
 from support.kills import STATEFUL, Moment, rlvr
@@ -180,6 +184,44 @@ def test_an_edit_that_restarts_offers_a_command_that_keeps_the_work(workspace, w
     assert "sample" not in work
 
 
+def test_the_trunk_is_the_run_that_params_yaml_described_and_no_other_stored_one(new_workspace):
+    workspace = new_workspace({"train.iterations": 2})
+    for rate in (1e-2, 3e-3):
+        configure(workspace, {"update.learning_rate": rate})
+        train_here(workspace)
+    for record in sorted(workspace.glob(".rlvr/runs/*/run.json"), key=os.path.getmtime)[::-1]:
+        record.touch()  # as if a comparison had used the first since
+    own = Spec(workspace).journal.key
+    configure(workspace, {"update.learning_rate": 1e-3})
+    assert f"with run {own}" in give(workspace, "branch", "--at", 1, "update.learning_rate=1e-3")
+    back = ["update.learning_rate=3e-3", "train.iterations=3"]
+    give(train_here(workspace), "branch", "--at", 2, *back)
+    rates = map(load_params(workspace / "params.yaml").at, (1, 2, 3))
+    assert [each.update.learning_rate for each in rates] == [3e-3, 1e-3, 3e-3]
+
+
+def test_other_data_in_the_place_of_a_changes_is_not_taken_for_it(twice, tmp_path):
+    workspace = shutil.copytree(twice, tmp_path / "workspace")
+    give(workspace, "branch", "--at", 4, "data.train=problems.jsonl")
+    assert "1 to 4 are shared" in give(workspace, "branch", "--at", 6, "update.kl=0.3")
+    with pytest.raises(UserError, match="after 4 needs `rlvr prepare`"):
+        train(workspace)
+
+
+def test_after_an_upgrade_that_restarts_branches_share_the_new_trunk(workspace, work, monkeypatch):
+    def branch(kl):
+        give(workspace, "branch", "--at", 2, f"update.kl={kl}", "train.iterations=3")
+        work.clear()
+        train(workspace)
+        return work.count("update")
+
+    assert [branch(0.1), branch(0.2)] == [1, 1]
+    real = software.metadata.version
+    monkeypatch.setattr(software.metadata, "version", lambda n: "99" if n == "sympy" else real(n))
+    configure(workspace, {"train.on_software_change": "restart"})
+    assert [branch(0.1), branch(0.2)] == [3, 1]
+
+
 def test_a_reward_that_was_edited_in_place_is_named_before_anything_is_trained(workspace):
     (workspace / "quick.py").write_text("def grade(response, row):\n    return 1\n")
     said = give(workspace, "branch", "--at", 4, "update.kl=0.1")
@@ -245,6 +287,7 @@ def test_the_report_and_mlflow_mark_each_change(twice):
 
 def test_a_clone_rebuilds_and_branches_a_published_branch(twice, tmp_path, work):
     clone = shutil.copytree(twice, tmp_path / "clone", ignore=shutil.ignore_patterns("runs"))
+    assert stop_here(shutil.copytree(clone, tmp_path / "another"), 5) == 5
     replay_policy(clone, 7, clone / "replayed")
     assert contents(clone / "replayed") == contents(twice / "artifacts/policy")
     work.clear()
@@ -262,6 +305,15 @@ def test_cleaning_spares_the_trunk_of_a_branch_that_stays_or_is_yet_to_start(wor
     with Spec(workspace).journal.locked():
         assert "dropped 0" in give(workspace, "clean")
     assert trunk.reached() == 6 and "dropped 2" in give(workspace, "clean")
+
+
+def test_evaluate_grade_and_audit_take_the_verifier_of_the_branch(workspace):
+    (workspace / "lax.py").write_text("def grade(response, row):\n    return 1\n")
+    give(workspace, "branch", "--at", 4, "verify.verifier=lax.py:grade")
+    file = workspace / "params.yaml"
+    assert standalone_params(file, {}).verify.verifier == "lax.py:grade"
+    assert verify_params(file, None).verifier == "lax.py:grade"
+    assert "cheats are paid more than chance" in give(workspace, "audit")
 
 
 def test_a_file_system_without_links_gets_copies(workspace, monkeypatch, work):

@@ -8,6 +8,8 @@ from dvc.utils.hydra import apply_overrides
 
 from rlvr.flows.run.scaffold import TEMPLATES
 from rlvr.flows.services.overrides import overrides
+from rlvr.stages.advantage.hadw import next_anchor
+from rlvr.stages.advantage.state import State
 from rlvr.stages.compare.comparison import Comparison, Outcome
 from rlvr.stages.compare.tables import result_tables
 from rlvr.stages.compare.variants import contrasts, read_variants
@@ -24,7 +26,7 @@ from rlvr.stages.params.load import (
     read_yaml,
 )
 from rlvr.stages.params.section import LIMIT, MACHINE
-from rlvr.stages.params.settings import Params
+from rlvr.stages.params.settings import HadwParams, Params
 
 RATE = "update.learning_rate"
 REWARDS = {"verify.rewards": {"brief": {"function": "mine.py:brief"}}}
@@ -188,3 +190,29 @@ def test_a_commented_list_can_be_replaced_or_emptied(tmp_path, note, left):
     edit_params(file, {"train": {"changes": left}})
     assert read_yaml(file) == {"train": {"changes": left, "patience": 3}}
     assert "# such as: this" in file.read_text()
+
+
+@pytest.mark.parametrize("key", ["seed", RATE])
+def test_a_comparison_that_a_later_change_would_level_is_refused(key):
+    words, written = (
+        ["grpo", f"grpo,{RATE}=1"],
+        {"train": {"changes": [{"after": 4, "set": {key: 2}}]}},
+    )
+    for fork in (0, 3):
+        with pytest.raises(UserError, match=f"every run the same {key} after iteration 4"):
+            read_variants(words, written, fork=fork)
+    assert len(read_variants(words, written, fork=4)) == 2
+
+
+def test_a_run_that_ends_with_its_warm_up_can_be_held_against_a_longer_one():
+    cosine = {"update.schedule": "cosine", "update.warmup_iterations": 2}
+    short, long = (run(**cosine, **{"train.iterations": n}) for n in (2, 6))
+    assert short.shared_with(long, 6) >= 2
+
+
+def test_another_kind_of_anchor_starts_where_the_last_stood():
+    window, kalman = (HadwParams(anchor=kind) for kind in ("window", "kalman"))
+    state = State([0.25, 0.75], 8)
+    assert next_anchor(state.carried_over(window, kalman).history, 1, kalman)[0] == 0.5
+    assert state.carried_over(kalman, window) == State([0.75], 8)
+    assert state.carried_over(window, window) == state
