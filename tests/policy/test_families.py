@@ -10,6 +10,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageText
 from rlvr.stages.errors import UserError
 from rlvr.stages.policy import saving
 from rlvr.stages.policy.loading import load_policy
+from rlvr.stages.policy.onednn import onednn_is_faster, use_onednn
 from rlvr.stages.rollout.engine import Request
 from rlvr.stages.worker.local import Worker
 from rlvr.stages.worker.start import start_sampler, start_worker
@@ -45,6 +46,8 @@ def test_a_family_trains_with_kl_and_publishes_what_it_samples_from(tmp_path, fa
 def test_a_multimodal_checkpoint_computes_text_as_it_did_with_its_towers(tmp_path, family):
     base, tokens = save_family(tmp_path, family), torch.tensor([[2, 3, 4, 5]])
     whole = AutoModelForImageTextToText.from_pretrained(base, dtype=torch.float32)
+    if onednn_is_faster():  # as the policy does then; MKL rounds otherwise
+        use_onednn(whole)
     text = load_policy(base, CPU, torch.float32).model
     assert torch.equal(text(input_ids=tokens).logits, whole(input_ids=tokens).logits)
     assert text.num_parameters() < whole.num_parameters()
