@@ -12,6 +12,8 @@ from rlvr.stages.evaluate.wording import (
     truncation_warning,
     with_interval,
 )
+from rlvr.stages.params.changes import DATA
+from rlvr.stages.params.dotted import is_within
 from rlvr.stages.report.published import StoredRun
 from rlvr.stages.verify.verdict import FAULT
 
@@ -30,8 +32,10 @@ class Finding(NamedTuple):
 
 
 def findings(run: StoredRun, statuses: Counter[str], audit: Audit | None = None) -> list[Finding]:
+    regraded = any(is_within(key, "verify", DATA) for each in run.history for key in each.set)
+    audited = "Audit of the data and rewards that the run began with" if regraded else "Audit"
     found = [
-        *(("Audit", text) for text in (audit.warnings() if audit else ())),
+        *((audited, text) for text in (audit.warnings() if audit else ())),
         *(("Accuracy fell", text) for text in _regressions(run)),
         ("No signal", _signal(run)),
         ("Truncation", _truncation(run)),

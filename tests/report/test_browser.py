@@ -105,6 +105,7 @@ def write_report(publish, folder):
     counts = {"tried": 32, "paid": 30, "chance": 0.25, "is_finding": True, "remedy": "Mend it."}
     outcome = audit.Outcome(task="choice", cheat="every option at once", example=example, **counts)
     page = run_page(run, audit.Audit(outcomes=[outcome], notes=[LONG_WORD]))
+    assert "Audit of the data and rewards that the run began with" in page
     (folder / "report.html").write_text(page, encoding="utf-8")
     return folder / "report.html"
 
