@@ -1,8 +1,6 @@
 """The user's verifier and rewards: `function(response, row)`, called in worker processes."""
 
-import math
-import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,15 +11,14 @@ from rlvr.stages.verify.pool import Failure, Pool, Service
 from rlvr.stages.verify.verdict import FAULT, Attempt
 
 MEMORY_BYTES = 8 << 30
+SERVE = "rlvr.stages.verify.user_calls:serve"
 
 
 class UserFunctions:
     def __init__(self, references: list[str], code: UserCode, seconds: float, workers: int) -> None:
         code.sources(references)
         arguments = [references, code.files]
-        service = Service(
-            f"{__name__}:serve", arguments, seconds, MEMORY_BYTES, code.root.resolve()
-        )
+        service = Service(SERVE, arguments, seconds, MEMORY_BYTES, code.root.resolve())
         self._pool = Pool(service, workers)
         self._retries: Retries | None = None
         self._worked: dict[str, Job] = {}
@@ -69,20 +66,3 @@ def _number_or_fault(reference: str, result: Failure | float | str) -> float | s
 def fault(reference: str, what_happened: str) -> str:
     shown = Path(reference).name if Path(reference).is_absolute() else reference
     return f"{FAULT}{shown} {what_happened}"
-
-
-def serve(
-    references: list[str], files: dict[str, str]
-) -> Callable[[str, str, dict[str, Any]], float | str]:
-    """Runs in the worker, whose folder is the workspace."""
-    code = UserCode(Path.cwd(), files, is_snapshot=True)
-    functions = {reference: code.function(reference) for reference in references}
-
-    def call(reference: str, response: str, row: dict[str, Any]) -> float | str:
-        random.seed(ascii((row["id"], response)))  # Whichever worker gets the job.
-        value = functions[reference](response, row)
-        if not hasattr(value, "__float__"):
-            return f"returned {'None' if value is None else type(value).__name__}, not a number"
-        return float(value) if math.isfinite(value) else f"returned {float(value)}"
-
-    return call

@@ -224,3 +224,10 @@ def test_rewards_too_large_to_add_are_a_fault(hazard):
     [reward] = hazard(["12"], "huge", "huge")
     assert (reward.masked, reward.reward) == (True, 0)
     assert reward.status == "fault: hazards.py:huge gave a reward beyond 1e+100"
+
+
+def test_a_worker_loads_no_table_library_for_a_reward_that_needs_none(score, tmp_path):
+    source = "import sys\ndef count(*_):\n    return len({'numpy', 'pyarrow'} & set(sys.modules))\n"
+    (tmp_path / "loaded.py").write_text(source)
+    [reward] = score(["12"], rewards={"loaded": {"function": "loaded.py:count"}})
+    assert (reward.masked, reward.reward) == (False, 1)
