@@ -1,6 +1,6 @@
 """Rendering a page. Every value is escaped, unless a chart function made it."""
 
-from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,8 @@ from markupsafe import Markup
 TEMPLATES = Path(__file__).parent / "templates"
 
 
-def environment(folders: Sequence[Path] = ()) -> Environment:
+@cache  # it keeps the compiled templates
+def environment(*folders: Path) -> Environment:
     return Environment(
         loader=FileSystemLoader([*folders, TEMPLATES]),
         autoescape=True,
@@ -23,7 +24,7 @@ def environment(folders: Sequence[Path] = ()) -> Environment:
 
 def render_page(template: Path, **values: Any) -> str:
     """`template` extends "base.html", and fills its blocks `title` and `content`."""
-    return environment([template.parent]).get_template(template.name).render(**values) + "\n"
+    return environment(template.parent).get_template(template.name).render(**values) + "\n"
 
 
 def _encodable(value: object) -> object:
