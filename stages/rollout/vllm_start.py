@@ -14,6 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import psutil
 import torch
 from transformers import AutoConfig, PreTrainedModel
 
@@ -90,7 +91,7 @@ def start_vllm(model: Any, policy: Policy, setup: VllmSetup, **others: Any) -> A
         seen = as_vllm_sees(model)
         caches = not (seen.is_hybrid or seen.is_attention_free)
         others |= {"enforce_eager": True, "enable_chunked_prefill": False}
-    with _explaining_memory(), _freeing_the_gpu_on_failure():
+    with _explaining_memory(), _freeing_the_gpu_on_failure(), _unlinking_segments(setup):
         return LLM(
             model=str(config_folder(model)),
             load_format="dummy",
@@ -130,6 +131,20 @@ def _freeing_the_gpu_on_failure() -> Iterator[None]:
         if allocator := module and module.CuMemAllocator.instance:
             allocator.sleep(offload_tags=())
         raise
+
+
+@contextmanager
+def _unlinking_segments(setup: VllmSetup) -> Iterator[None]:
+    """A split engine on a CPU leaves shared memory under a fixed name, which stops the next one.
+
+    Once it has started, every rank has mapped the segments, and none needs their names.
+    """
+    try:
+        yield
+    finally:
+        for mapped in psutil.Process().memory_maps() if setup.tensor_parallel > 1 else ():
+            if Path(mapped.path).match("/dev/shm/*-cpushm_*"):
+                Path(mapped.path).unlink(missing_ok=True)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The real vLLM, in Ray's workers and under the command."""
 
 from contextlib import closing
+from pathlib import Path
 
 import psutil
 import pytest
@@ -26,6 +27,8 @@ def test_two_workers_feed_vllm_from_their_shards(tmp_path, split):
     params = settings(LORA | cluster | {"compute.device": "cpu"})
     with closing(start_worker(params, save_tiny_model(tmp_path / "base", **SHAPE))) as workers:
         assert workers.start_engine() is None
+        if split > 1:  # even a kill then leaves nothing in the next engine's way
+            assert not list(Path("/dev/shm").glob("*-cpushm_*"))
         old = samples_of(workers)
         assert len(old) == 8
         assert learn(workers, old, mismatch_weights=True)["mismatch"] < 1e-3
