@@ -19,6 +19,7 @@ data:                         # docs/data.md
   system_prompt: null
   examples: []                # worked examples before every problem: [{role: user, content: ...}, ...]
   prompt_template: null       # text with {prompt} where the problem goes; docs/runs.md has a trap with $ before {
+  prefill: null               # text that opens the response; it is prompt, and carries no loss
   use_chat_template: true     # false sends plain text even to a chat model
   chat_options: {}            # for the chat template, such as {enable_thinking: false}
 
@@ -26,8 +27,17 @@ rollout:
   engine: auto                # vllm where it is installed and has a device, else torch
   prompts: 8                  # problems per iteration
   group_size: 8               # responses per problem
-  max_tokens: 16              # per response
+  max_tokens: 16              # per response; in an episode, for all turns and observations together
   temperature: 1.0
+  stop: []                    # strings that end a turn; they stay in it, and it counts as finished
+  environment: null           # file.py:Class with reset and step, or builtin:calculator; docs/episodes.md
+  tools: []                   # file.py:function, builtin:calculator or builtin:python, in the model's own format
+  max_turns: 8                # of the model, in an episode
+  turn_tokens: null           # for one of them
+  step_timeout: 60.0          # seconds for one reset or step; past it, the episode is masked
+  max_observation_chars: 100000   # for one observation; likewise
+  max_faults: 0.5             # the run stops when more than this share of a draw's episodes is masked so
+  concurrency: 256            # resets and steps at once
   selection: uniform          # posterior, or file.py:function; docs/selection.md
   retire_above: null          # stop choosing a problem at this pass rate; null: from the preset; false: never
   uniform_share: 0.25         # with either: this share is still drawn uniformly, and gives accuracy and the anchor

@@ -24,7 +24,7 @@ from rlvr.stages.errors import UserError
 from rlvr.stages.params.changes import CHANGES, DATA
 from rlvr.stages.params.data import as_sources
 from rlvr.stages.params.dotted import flatten, is_within, nest
-from rlvr.stages.params.identity import Identity, Inputs, settings
+from rlvr.stages.params.identity import ENVIRONMENT, Identity, Inputs, environment_files, settings
 from rlvr.stages.params.load import parse_params
 from rlvr.stages.params.section import LIMIT, MACHINE
 from rlvr.stages.params.settings import Params
@@ -39,6 +39,7 @@ MIXED = (
 SECTIONS = {"seed", "algorithm", "model", "rollout", "verify", "advantage", "update"}
 UNLISTED = ("model.name", "model.revision", "rollout.engine", "verify.sandbox.launcher")
 INPUTS = ("model", "data.train", "reward files", "advantage file")
+LATER_INPUTS = (*INPUTS[1:], ENVIRONMENT)
 
 
 def describe(journal: Journal, identity: Identity, earlier: Record) -> Record:
@@ -53,7 +54,7 @@ def describe(journal: Journal, identity: Identity, earlier: Record) -> Record:
     if params.train.changes:
         experiment[CHANGES] = list(_changes(identity))
     names = (inputs.model, identity.problems, inputs.rewards, inputs.formula)
-    experiment |= zip(INPUTS, names, strict=True)
+    experiment |= dict(zip(INPUTS, names, strict=True)) | environment_files(inputs)
     # Only under DVC are the problems sure to be those of the present data and settings.
     lineage = earlier.get("lineage") if "DVC_STAGE" not in os.environ else None
     named = {"key": journal.key, "identity": identity.key, "lineage": lineage or identity.lineage}
@@ -69,19 +70,21 @@ def _changes(identity: Identity) -> Iterator[Record]:
         if change.has_data:
             sources = as_sources(params.at(change.after + 1).data.train)
             values[DATA] = "+".join(PurePath(each.path).name or "." for each in sources)
-        inputs = dict(zip(INPUTS[1:], (problems, *files), strict=True))
+        inputs = dict(zip(LATER_INPUTS, (problems, *files), strict=False))
         yield {"after": change.after, "set": values, "inputs": inputs}
 
 
 def identity_in(record: Record) -> Identity:
     experiment = dict(record["experiment"])
     model, problems, rewards, formula = map(experiment.pop, INPUTS)
+    environment = experiment.pop(ENVIRONMENT, "")
     changes = [dict(change) for change in experiment.pop(CHANGES, ())]
-    later = [[*map(change.pop("inputs").get, INPUTS[1:])] for change in changes]
+    stored = [change.pop("inputs") for change in changes]
+    later = [[each[name] for name in LATER_INPUTS if name in each] for each in stored]
     params = parse_params(
         nest(experiment | {CHANGES: changes}), f"The record of run {record['key']}"
     )
-    inputs = Inputs(model, "", rewards, formula, tuple((each[1], each[2]) for each in later))
+    inputs = Inputs(model, "", rewards, formula, tuple(tuple(e[1:]) for e in later), environment)
     return Identity(params, inputs, problems, tuple(each[0] for each in later))
 
 

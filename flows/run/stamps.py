@@ -21,7 +21,7 @@ from rlvr.stages.policy.source import folder_digest, hub_revision, local_folder
 from rlvr.stages.prepare.sources import source_identity
 from rlvr.stages.rollout.beliefs import formula_digest
 from rlvr.stages.user_code import UserCode
-from rlvr.stages.verify.digest import reward_digest
+from rlvr.stages.verify.digest import environment_digest, reward_digest
 
 Stamps = dict[str, dict[str, Any]]
 
@@ -35,13 +35,11 @@ def compute_stamps(
     """
     digests, recorded = _DigestCache(state / "digests.json"), read_stamps(stored)
     data = data or _data_digest(params, code, digests)
-    first, *later = (
-        (reward_digest(phase, code), formula_digest(phase, code, digests))
-        for phase in params.phases().values()
-    )
+    first, *later = (_code_digests(phase, code, digests) for phase in params.phases().values())
     model = _model_stamp(params.model, code.root, recorded.get("model", {}), digests)
     digests.save()
-    inputs, software = Inputs(model["id"], data, *first, tuple(later)), software_by_stage(params)
+    inputs = Inputs(model["id"], data, first[0], first[1], tuple(later), "".join(first[2:]))
+    software = software_by_stage(params)
     for stage in STAGES if params.rollout.engine == "auto" else ():
         # So that what a GPU made is up to date on a machine that would use the torch engine.
         if version := recorded.get(stage, {}).get("software", {}).get("vllm"):
@@ -65,7 +63,13 @@ def read_stamps(path: Path) -> Stamps:
 def inputs_in(stamps: Stamps) -> Inputs:
     both = stamps["prepare"] | stamps["train"]
     later = tuple(map(tuple, both.get("later", ())))
-    return Inputs(both["model"], both["data"], both["rewards"], both["formula"], later)
+    environment = both.get("environment", "")
+    return Inputs(both["model"], both["data"], both["rewards"], both["formula"], later, environment)
+
+
+def _code_digests(phase: Params, code: UserCode, digests: Callable[[Path], str]) -> tuple[str, ...]:
+    always = reward_digest(phase, code), formula_digest(phase, code, digests)
+    return (*always, *filter(None, [environment_digest(phase, code)]))
 
 
 def _data_digest(params: Params, code: UserCode, digests: Callable[[Path], str]) -> str:

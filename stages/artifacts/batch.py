@@ -1,9 +1,10 @@
 """Rollouts as one batch of arrays, from the engine to the loss.
 
 A sample is prompt ids, then tokens with a `loss_mask` and aligned log-probs. In a single turn the
-mask is all true.
+mask is all true. An episode has its observations among the tokens, and a `Conversation` beside them.
 """
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -33,10 +34,36 @@ class Rollout(NamedTuple):
     logprobs: Logprobs
     """The sampler's, after temperature."""
     text: str
-    """For verifiers and people; never tokenised again."""
+    """Of the last turn, for verifiers and people; never tokenised again."""
     finished: bool
     loss_mask: Mask
-    """True where the policy chose the token."""
+    """True where the policy chose the token. Elsewhere the log-prob is 0."""
+
+
+class Conversation(NamedTuple):
+    """What is stored of an episode beside its tokens, so that no later stage needs its tools."""
+
+    messages: list[dict[str, Any]]
+    """All that the model saw and wrote, and last what came with `done` or found no room."""
+    prompt_messages: int
+    """So many of them are the prompt."""
+    tools: list[dict[str, Any]]
+    """The schemas that the chat template was given."""
+    environment_reward: float | None
+    """The sum; None if no step gave one."""
+    environment_state: dict[str, Any]
+    """For a class in TRL's form, its public attributes at the end."""
+    tool_calls: int
+    tool_errors: int
+    fault: str | None
+    """How the environment broke. Such an episode is masked, and may have no tokens."""
+    opens_think: bool
+    """The last turn began inside reasoning."""
+
+    @property
+    def replies(self) -> list[dict[str, Any]]:
+        """The messages after the prompt."""
+        return self.messages[self.prompt_messages :]
 
 
 COLUMNS = {
@@ -54,6 +81,19 @@ COLUMNS = {
     "turns": pa.int32(),
     "stop_reason": pa.string(),
 }
+CONVERSATION = {
+    "messages": pa.large_string(),
+    "prompt_messages": pa.int32(),
+    "tools": pa.large_string(),
+    "environment_reward": pa.float64(),
+    "environment_state": pa.large_string(),
+    "tool_calls": pa.int32(),
+    "tool_errors": pa.int32(),
+    "fault": pa.string(),
+    "opens_think": pa.bool_(),
+}
+"""Only a draw with episodes has these. They are null in the row of a single turn."""
+JSON_COLUMNS = ("messages", "tools", "environment_state")
 WRITING = {
     "row_group_size": 256,  # the writer holds several copies of a row group
     "compression": "lz4",  # zstd's files are a fifth smaller, and take half as long again to write
@@ -71,12 +111,22 @@ class Batch:
         self._columns: dict[str, list[Any]] = {}
 
     @classmethod
-    def of(cls, rollouts: Sequence[Rollout]) -> "Batch":
+    def of(
+        cls,
+        rollouts: Sequence[Rollout],
+        conversations: Sequence[Conversation | None] = (),
+        **known: list[Any],
+    ) -> "Batch":
+        """`known` are `turns` and `stop_reason`, where the rows do not tell."""
         columns = {name: [getattr(row, name) for row in rollouts] for name in Rollout._fields}
         columns |= _single_turn(
             list(map(np.count_nonzero, columns["loss_mask"])), columns["finished"]
         )
-        return cls(pa.table({name: _array(columns[name], kind) for name, kind in COLUMNS.items()}))
+        columns |= known
+        arrays = {name: _array(columns[name], kind) for name, kind in COLUMNS.items()}
+        for name, kind in CONVERSATION.items() if any(conversations) else ():
+            arrays[name] = pa.array([_stored(each, name) for each in conversations], kind)
+        return cls(pa.table(arrays))
 
     def __getitem__(self, name: str) -> list[Any]:
         if name not in self._columns:
@@ -93,6 +143,13 @@ class Batch:
         """Another process gets the paths, and reads for itself."""
         return Batch, self._draws
 
+    def conversation(self, row: int) -> Conversation | None:
+        """None for a single turn with no environment."""
+        if self["prompt_messages"][row] is None:
+            return None
+        cells = {name: self[name][row] for name in CONVERSATION}
+        return Conversation(**cells | {name: json.loads(cells[name]) for name in JSON_COLUMNS})
+
     def _column(self, name: str) -> list[Any]:
         if name == "loss_mask" and self["length"] == list(map(len, self["token_ids"])):
             every = np.ones(max(self["length"], default=0), bool)  # so there is nothing to read
@@ -108,6 +165,9 @@ class Batch:
         table = self._held.get(draw, draw) if isinstance(draw, Path) else draw
         if isinstance(table, Path):
             table, _ = read_table(table, [name])
+        if name in CONVERSATION:
+            has_it = name in table.column_names
+            return table[name].to_pylist() if has_it else [None] * len(self._read(draw, "group"))
         if name not in table.column_names:
             return _single_turn(
                 list(map(len, self._read(draw, "token_ids"))), self._read(draw, "finished")
@@ -128,6 +188,13 @@ def _single_turn(lengths: list[Any], finished: Sequence[bool]) -> dict[str, list
         "turns": [1] * len(lengths),
         "stop_reason": ["stop_token" if each else "max_tokens" for each in finished],
     }
+
+
+def _stored(conversation: Conversation | None, name: str) -> Any:
+    if conversation is None:
+        return None
+    value = getattr(conversation, name)
+    return json.dumps(value) if name in JSON_COLUMNS else value
 
 
 def _array(values: list[Any], kind: pa.DataType) -> pa.Array:

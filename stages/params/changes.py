@@ -19,6 +19,10 @@ FIXED = {
     "data": "it decides the eval sets too. A source in data.train can have a prompt_template",
     **dict.fromkeys(("train", "evaluate", "compute", "cluster", "rollout.engine"), ANY_TIME),
     "verify.timeout": ANY_TIME,
+    **{
+        f"rollout.{key}": ANY_TIME
+        for key in ("step_timeout", "max_observation_chars", "max_faults", "concurrency")
+    },
     **{f"verify.sandbox.{key}": ANY_TIME for key in ("launcher", "image", "timeout", "memory_mb")},
 }
 """What cannot change after an iteration, and why."""

@@ -22,6 +22,7 @@ from ruamel.yaml.error import YAMLError
 
 from rlvr.stages.artifacts.fingerprint import digest
 from rlvr.stages.errors import UserError
+from rlvr.stages.params.rollout import check_environment
 from rlvr.stages.params.section import (
     PREPARE,
     Section,
@@ -65,6 +66,8 @@ class SourceParams(Section):
     limit: PositiveInt | None = omitted_at(None)
     verifier: str | None = omitted_at(None)
     """In place of `verify.verifier`, for this source's problems."""
+    environment: Annotated[str | None, AfterValidator(check_environment)] = omitted_at(None)
+    """In place of `rollout.environment`."""
     options: dict[str, JsonValue] = omitted_at({})
     """The keyword arguments of a function."""
     files: list[str] = omitted_at([])
@@ -189,7 +192,7 @@ def check_set_name(name: str) -> str:
 
 
 class Message(Section):
-    role: Literal["system", "user", "assistant"]
+    role: Literal["system", "user", "assistant", "tool"]
     content: str
 
 
@@ -202,6 +205,7 @@ class DataParams(Section):
     system_prompt: Annotated[str | None, PREPARE] = None
     examples: Annotated[list[Message], PREPARE] = Field(default_factory=list)
     prompt_template: Annotated[PromptTemplate | None, PREPARE] = None
+    prefill: Annotated[str | None, PREPARE.when(lambda p: p.data.prefill)] = None
     use_chat_template: Annotated[bool, PREPARE] = True
     chat_options: Annotated[dict[str, Any], PREPARE] = Field(default_factory=dict)
 
@@ -217,7 +221,8 @@ class DataParams(Section):
     def _examples_are_answered(cls, messages: list[Message]) -> list[Message]:
         if any(message.role == "system" for message in messages):
             raise ValueError("a system message goes in data.system_prompt")
-        if [message.role for message in messages] != ["user", "assistant"] * (len(messages) // 2):
+        roles = ["user" if message.role == "tool" else message.role for message in messages]
+        if roles != ["user", "assistant"] * (len(messages) // 2):
             raise ValueError("give each example as a user message and then an assistant message")
         return messages
 
@@ -235,8 +240,11 @@ class DataParams(Section):
 
     def verifiers(self, *, scored: bool = True) -> list[str]:
         """Those that sources have of their own; without `scored`, only the training sources'."""
+        return [each.verifier for each in self.sources(scored=scored) if each.verifier]
+
+    def sources(self, *, scored: bool = True) -> list[SourceParams]:
         sets = [self.train, *(self.eval.values() if scored else ())]
-        return [each.verifier for spec in sets for each in as_sources(spec) if each.verifier]
+        return [each for spec in sets for each in as_sources(spec)]
 
     def pooled_holdout(self) -> int:
         """How many problems leave training as a whole: `holdout`, if there is no other eval set."""

@@ -51,6 +51,7 @@ CHOOSING = {
 """They go by what is known of the problems."""
 FORMULA = "advantage file"
 """The name of `Inputs.formula` in keys and records, whichever kinds of file it covers."""
+ENVIRONMENT = "environment files"
 
 
 class Inputs(NamedTuple):
@@ -62,12 +63,22 @@ class Inputs(NamedTuple):
     """The user's verifier and rewards, with all that they import."""
     formula: str
     """Likewise the user's selection, advantages and loss, and what beliefs start from."""
-    later: tuple[tuple[str, str], ...] = ()
-    """Those two again, after each of `train.changes`."""
+    later: tuple[tuple[str, ...], ...] = ()
+    """Those two again, and `environment` if there is one, after each of `train.changes`."""
+    environment: str = ""
+    """The environments and tools. It has a digest of its own, as it alone decides the pilot."""
 
     def deciding(self) -> tuple[object, ...]:
         """For digests."""
-        return self if self.later else self[:-1]
+        return (*self[:4], *filter(None, self[4:]))
+
+    def phases(self) -> list["Inputs"]:
+        """Of the run as it begins, and after each change, less the data."""
+        first = self._replace(data="", later=())
+        return [
+            first,
+            *(Inputs(self.model, "", a, b, (), "".join(rest)) for a, b, *rest in self.later),
+        ]
 
 
 def settings(params: Params, *kinds: Effect) -> dict[str, Any]:
@@ -104,16 +115,22 @@ def stamp(stage: str, params: Params, inputs: Inputs) -> dict[str, Any]:
     kinds, names = STAGES[stage]
     later = {"later": list(map(list, inputs.later))} if stage == "train" and inputs.later else {}
     named = {name: getattr(inputs, name) for name in names}
+    if stage == "train" and inputs.environment:
+        named["environment"] = inputs.environment
     deciding = _sampling(params, inputs, 1) if stage == "rollout" else settings(params, *kinds)
     return {"settings": digest(deciding), **named, **later}
 
 
 def _sampling(params: Params, inputs: Inputs, iteration: int) -> dict[str, Any]:
     """Nothing is known before iteration 1, so the built-in selections share uniform's pilot."""
-    found = settings(params, ROLLOUT)
+    found = settings(params, ROLLOUT) | environment_files(inputs)
     if params.rollout.functions() or beliefs_from(params):
         return found | {FORMULA: inputs.formula}
     return {name: v for name, v in found.items() if iteration > 1 or name not in CHOOSING}
+
+
+def environment_files(inputs: Inputs) -> dict[str, str]:
+    return {ENVIRONMENT: inputs.environment} if inputs.environment else {}
 
 
 def formula_files(*runs: Params) -> str:
@@ -155,13 +172,11 @@ class Identity:
         """After 0 iterations and after each change that has an effect, a run with no changes."""
         if not self.params.train.changes:
             return {0: self}
-        code = [(self.inputs.rewards, self.inputs.formula), *self.inputs.later]
-        parts = zip(
-            self.params.phases().items(), code, (self.problems, *self.later_problems), strict=True
-        )
+        sets = (self.problems, *self.later_problems)
+        parts = zip(self.params.phases().items(), self.inputs.phases(), sets, strict=True)
         phases: dict[int, Identity] = {}
-        for (after, params), files, problems in parts:
-            phase = Identity(params, Inputs(self.inputs.model, "", *files), problems)
+        for (after, params), inputs, problems in parts:
+            phase = Identity(params, inputs, problems)
             if not phases or phase._training != phases[max(phases)]._training:
                 phases[after] = phase
         return phases
@@ -226,6 +241,7 @@ class Identity:
     @cached_property
     def _training(self) -> dict[str, Any]:
         files = {"reward files": self.inputs.rewards, FORMULA: self.inputs.formula}
+        files |= environment_files(self.inputs)
         return settings(self.params, *TRAINING) | files | {"data.train": self.problems}
 
     def differences(self, other: "Identity") -> list[str]:

@@ -1,15 +1,18 @@
-"""The `rollout` section: which problems are drawn, and how responses are sampled."""
+"""The `rollout` section: which problems are drawn, and how responses and episodes are sampled."""
 
 import math
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, field_validator
 
 from rlvr.stages.params.section import (
     EVALUATE,
+    LIMIT,
     MACHINE,
+    PREPARE,
     ROLLOUT,
+    Effect,
     Section,
 )
 
@@ -19,6 +22,27 @@ POSTERIOR = ROLLOUT.when(lambda p: p.rollout.selection == "posterior")
 RETIRING = ROLLOUT.when(lambda p: p.method.retire_above)
 CHOOSING = ROLLOUT.when(lambda p: chooses(p))
 INFORMED = ROLLOUT.when(lambda p: beliefs_from(p))
+CALCULATOR, PYTHON = "builtin:calculator", "builtin:python"
+TURN_SETTINGS = ("stop", "environment", "tools", "max_turns", "turn_tokens")
+"""They say what a response is, in training and in evaluation alike."""
+MOST_STOPS, LONGEST_STOP = 64, 256
+
+
+def _in_turns(holds: Any) -> tuple[Effect, Effect]:
+    return ROLLOUT.when(holds), EVALUATE.when(holds)
+
+
+STOPPING = _in_turns(lambda p: p.rollout.stop)
+WITH_ENVIRONMENT = _in_turns(lambda p: p.rollout.environment)
+WITH_TOOLS = _in_turns(lambda p: p.rollout.tools)
+PLAYING = _in_turns(lambda p: p.rollout.plays)
+
+
+def check_environment(name: str | None) -> str | None:
+    if name in (None, CALCULATOR) or (":" in str(name) and not str(name).startswith("builtin:")):
+        return name
+    remedy = f"; {PYTHON} goes in rollout.tools" if name == PYTHON else ""
+    raise ValueError(f"give file.py:Class, package.module:Class or {CALCULATOR}{remedy}")
 
 
 def chooses(params: Any) -> bool:
@@ -38,6 +62,22 @@ class RolloutParams(Section):
     group_size: Annotated[int, ROLLOUT] = 8
     max_tokens: Annotated[PositiveInt, ROLLOUT, EVALUATE] = 16
     temperature: Annotated[PositiveFloat, ROLLOUT] = 1.0
+    stop: Annotated[list[str], Field(max_length=MOST_STOPS), *STOPPING] = Field(
+        default_factory=list
+    )
+    environment: Annotated[
+        str | None,
+        AfterValidator(check_environment),
+        PREPARE.when(lambda p: p.rollout.environment),
+        *WITH_ENVIRONMENT,
+    ] = None
+    tools: Annotated[list[str], *WITH_TOOLS] = Field(default_factory=list)
+    max_turns: Annotated[PositiveInt, *PLAYING] = 8
+    turn_tokens: Annotated[PositiveInt | None, *PLAYING] = None
+    step_timeout: Annotated[PositiveFloat, LIMIT] = 60.0
+    max_observation_chars: Annotated[PositiveInt, LIMIT] = 100_000
+    max_faults: Annotated[float, Field(ge=0, lt=1), LIMIT] = 0.5
+    concurrency: Annotated[int, Field(ge=1, le=1024), LIMIT] = 256
     selection: Annotated[str, SELECTING] = "uniform"
     retire_above: Annotated[float | Literal[False] | None, RETIRING] = None
     """None leaves it to the preset, and False turns it off."""
@@ -50,6 +90,34 @@ class RolloutParams(Section):
     def uniform_prompts(self) -> int:
         """How many of a draw's problems measure the policy, where the others are chosen."""
         return math.ceil(round(self.uniform_share * self.prompts, 9))
+
+    @property
+    def plays(self) -> bool:
+        """Whether every problem is an episode. A source may have an environment of its own."""
+        return bool(self.environment or self.tools)
+
+    @field_validator("stop", "tools", mode="before")
+    @classmethod
+    def _one_is_a_list(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else [] if given is None else given
+
+    @field_validator("stop")
+    @classmethod
+    def _stops_are_short(cls, stops: list[str]) -> list[str]:
+        if not all(0 < len(each) <= LONGEST_STOP for each in stops):
+            raise ValueError(f"each string must have 1 to {LONGEST_STOP} characters")
+        return stops
+
+    @field_validator("tools")
+    @classmethod
+    def _are_tools(cls, tools: list[str]) -> list[str]:
+        names = [each.rpartition(":")[2] for each in tools]
+        for tool, name in zip(tools, names, strict=True):
+            if tool not in (CALCULATOR, PYTHON) and (":" not in tool or tool == f"builtin:{name}"):
+                raise ValueError(f"{tool!r} is not file.py:function, {CALCULATOR} or {PYTHON}")
+            if names.count(name) > 1:
+                raise ValueError(f"two tools are named {name}, and the model calls one by name")
+        return tools
 
     @field_validator("group_size")
     @classmethod

@@ -19,7 +19,7 @@ from rlvr.stages.params.presets import (
     Algorithm,
     variant_name,
 )
-from rlvr.stages.params.rollout import RolloutParams
+from rlvr.stages.params.rollout import TURN_SETTINGS, RolloutParams
 from rlvr.stages.params.section import (
     EVALUATE,
     PUBLISH,
@@ -76,6 +76,12 @@ class Params(Section):
         """The user's functions that decide training, beside the verifier and the rewards."""
         return [*self.rollout.functions(), *self.advantage.functions(), *self.update.functions()]
 
+    def environments(self, *, scored: bool = False) -> list[str]:
+        """Every environment and tool of training; with `scored`, those of the eval sets too."""
+        own = [source.environment for source in self.data.sources(scored=scored)]
+        named = [self.rollout.environment, *own, *self.rollout.tools]
+        return list(dict.fromkeys(filter(None, named)))
+
     def evaluations(self) -> list[int]:
         """The iterations whose policy is scored in training. The last competes for the best."""
         every, last = self.evaluate.every, self.train.last
@@ -114,7 +120,7 @@ class Params(Section):
         return self.changed("train", changes=[c for c in self.train.changes if c.after < iteration])
 
     def for_evaluation(self, iteration: int) -> Self:
-        """Those that score that iteration's policy: its length limit, and what decides a verdict.
+        """Those that score that iteration's policy: its length and turns, and what decides a verdict.
 
         The rest stays as the run began, so that a branch and its trunk are scored alike.
         """
@@ -122,7 +128,8 @@ class Params(Section):
         verdicts = now.verify.model_dump(include={"verifier", "strict", "truncated"})
         verdicts |= {"verifiers": now.verify.verifiers, "sandbox": now.verify.sandbox}
         scored = first.changed("verify", **verdicts)
-        return scored.changed("rollout", max_tokens=now.rollout.max_tokens)
+        turns = now.rollout.model_dump(include={"max_tokens", *TURN_SETTINGS})
+        return scored.changed("rollout", **turns)
 
     def changed(self, section: str, **values: object) -> Self:
         return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})

@@ -1,7 +1,8 @@
-"""The one digest of the user's code and files that decide rewards."""
+"""The digests of the user's code and files that decide rewards, and episodes."""
 
 from rlvr.stages.artifacts.fingerprint import digest
 from rlvr.stages.params.data import as_sources
+from rlvr.stages.params.rollout import TURN_SETTINGS
 from rlvr.stages.params.settings import Params
 from rlvr.stages.params.source_names import source_names
 from rlvr.stages.params.verify import UserFunction
@@ -11,7 +12,30 @@ from rlvr.stages.user_code import UserCode
 def reward_digest(
     params: Params, code: UserCode, *, scored: bool = False, nearby_only: bool = False
 ) -> str:
-    """Also the check that all of it is there. With `scored`, the eval sets' verifiers count too."""
+    """Also the check that all of it is there.
+
+    With `scored` it is for an evaluation: the eval sets' verifiers count too, and so does all that
+    shapes a response's turns.
+    """
+    rewards = _of_functions(params, code, scored, nearby_only)
+    turns = [environment_digest(params, code, scored=True), params.rollout.stop] if scored else []
+    if not any(turns):
+        return rewards
+    shaping = TURN_SETTINGS if params.rollout.plays else ()
+    return digest([rewards, turns, params.rollout.model_dump(include={*shaping})])
+
+
+def environment_digest(params: Params, code: UserCode, *, scored: bool = False) -> str:
+    """Of the environments and the tools; empty if there are none."""
+    if not (named := params.environments(scored=scored)):
+        return ""
+    own = [each for each in named if not each.startswith("builtin:")]
+    # A run's record has no sources, and so cannot tell that only they give these an effect.
+    limits = [] if params.rollout.plays else [params.rollout.max_turns, params.rollout.turn_tokens]
+    return digest([code.digest(own), limits])
+
+
+def _of_functions(params: Params, code: UserCode, scored: bool, nearby_only: bool) -> str:
     functions = params.verify.user_functions(params.data.verifiers(scored=scored))
     sources = code.digest([each.function for each in functions], nearby_only=nearby_only)
     files = {name: code.data_digest(name) for each in functions for name in each.files}
