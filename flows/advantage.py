@@ -4,7 +4,7 @@ from rlvr.flows.run.spec import Spec
 from rlvr.flows.services.definition import stage_flow
 from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.advantage.stage import compute_advantages
-from rlvr.stages.advantage.summary import signal_advice, summarise, truncation_advice
+from rlvr.stages.advantage.summary import pilot_line, signal_advice, summarise, truncation_advice
 from rlvr.stages.artifacts.draws import read_drawn
 from rlvr.stages.artifacts.fingerprint import file_digest
 from rlvr.stages.artifacts.layout import IterationFiles
@@ -32,9 +32,5 @@ def advantage(spec: Spec, files: IterationFiles) -> None:
 
 
 def _describe_pilot(summary: dict[str, float], max_tokens: int) -> None:
-    accuracy = summary.get("accuracy", summary.get("chosen_accuracy", 0))
-    say(
-        f"pilot: accuracy {accuracy:.2f}, {summary['signal']:.0%} of groups have "
-        f"signal, {summary['truncated']:.0%} of responses are truncated"
-    )
+    say(pilot_line(summary))
     warn(signal_advice(summary) or truncation_advice(summary, max_tokens))

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from rlvr.flows.tracking.experiment import Experiment
+from rlvr.stages.advantage.episode_figures import COUNTS
 from rlvr.stages.artifacts.atomic import read_json
 from rlvr.stages.artifacts.questions import Questions
 from rlvr.stages.compare.tables import Table, as_markdown
@@ -23,12 +24,14 @@ def training_summary(experiment: Experiment, reached: int, status: str) -> str:
         f"{experiment.params.title}. Run {experiment.journal.key} is {status} at iteration "
         f"{reached} of {experiment.iterations}."
     )
+    shown = spread(range(1, reached + 1), ROWS)
+    summaries = {n: read_json(experiment.journal.files(n).summary) for n in shown}
+    names = [*MEASURES, *(COUNTS if any("turns" in each for each in summaries.values()) else ())]
     rows = []
-    for iteration in spread(range(1, reached + 1), ROWS):
-        figures = read_json(experiment.journal.files(iteration).summary)
-        cells = (f"{figures[name]:.3f}" if name in figures else "-" for name in MEASURES)
+    for iteration, figures in summaries.items():
+        cells = (f"{figures[name]:.3f}" if name in figures else "-" for name in names)
         rows.append([str(iteration), *cells])
-    return as_markdown(Table(caption, ["iteration", *MEASURES], rows))
+    return as_markdown(Table(caption, ["iteration", *names], rows))
 
 
 def samples_summary(experiment: Experiment, iteration: int) -> str:

@@ -19,6 +19,11 @@ CURVES = {
         "Shares of groups with a non-zero advantage, and of responses cut off.",
     ),
     "Response length": (["length"], "In tokens."),
+    "Turns and tool calls": (["turns", "tool_calls", "tool_errors"], "Means per episode."),
+    "Episodes that ended early": (
+        ["stopped_at_max_turns", "stopped_at_turn_tokens", "environment_faults"],
+        "Shares stopped by rollout.max_turns, by rollout.turn_tokens, and by a fault.",
+    ),
     "Entropy": (["entropy"], "In nats per token. Near 0, the policy has stopped exploring."),
     "Policy entropy": (["policy_entropy"], "Of the whole distribution, in nats per token."),
     "Gradient norm": (["grad_norm"], "Before clipping."),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import NamedTuple
 
+from rlvr.stages.advantage.episode_figures import TURN_LIMITS, turn_limit
 from rlvr.stages.audit.result import Audit
 from rlvr.stages.evaluate.wording import (
     OFTEN_TRUNCATED,
@@ -43,7 +44,7 @@ def findings(run: StoredRun, statuses: Counter[str], audit: Audit | None = None)
         ("Truncation", _truncation(run)),
         ("Entropy collapse", _entropy(run)),
         ("Mismatch", _mismatch(run)),
-        ("Verifier faults", _faults(statuses)),
+        ("Verifier faults", _faults(statuses, any(run.curve("environment_faults").values()))),
     ]
     for policy, evaluation in {"Base model": run.base, "Trained policy": run.trained}.items():
         for name, result in evaluation.sets.items():
@@ -101,6 +102,12 @@ def _truncation(run: StoredRun) -> str | None:
     share = _late_mean(run, "truncated") or 0
     if share < OFTEN_TRUNCATED:
         return None
+    stopped = {name: _late_mean(run, name) or 0 for name in TURN_LIMITS.values()}
+    if limit := turn_limit(stopped | {"truncated": share}):
+        return (
+            f"Towards the end, {share:.0%} of training responses were cut off, most often by "
+            f"{limit}. For a new run, raise {limit}."
+        )
     return (
         f"Towards the end, {share:.0%} of training responses were cut off at "
         f"{run.latest_settings['rollout.max_tokens']:,} tokens. Raise rollout.max_tokens."
@@ -130,11 +137,12 @@ def _mismatch(run: StoredRun) -> str | None:
     )
 
 
-def _faults(statuses: Counter[str]) -> str | None:
+def _faults(statuses: Counter[str], has_environment_faults: bool) -> str | None:
     faults = sum(count for status, count in statuses.items() if status.startswith(FAULT))
     if not faults:
         return None
+    failed = "an environment, a verifier" if has_environment_faults else "a verifier"
     return (
-        f"{faults:,} of {statuses.total():,} training responses were left out, because a verifier "
+        f"{faults:,} of {statuses.total():,} training responses were left out, because {failed} "
         "or a reward function failed. The statuses below say how."
     )
