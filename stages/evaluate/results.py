@@ -11,6 +11,7 @@ from statistics import fmean
 
 from pydantic import BaseModel, ValidationError
 
+from rlvr.stages.advantage.episode_figures import COUNTS, TURN_LIMITS
 from rlvr.stages.artifacts.atomic import DamagedError, read_json, write_json
 from rlvr.stages.artifacts.tables import read_table
 from rlvr.stages.evaluate.estimates import Estimate, estimate
@@ -46,6 +47,15 @@ class SetResult(BaseModel):
     """The mean task score, which differs from accuracy only with partial credit."""
     length: float
     truncated: float
+    turns: float | None = omitted_at(None)
+    """This and the next two are means per episode. A set with no episode has none of them."""
+    tool_calls: float | None = omitted_at(None)
+    tool_errors: float | None = omitted_at(None)
+    stop_reasons: dict[str, int] = omitted_at({})
+    """In a set with episodes, how many samples ended each way."""
+    stopped_at_max_turns: float | None = omitted_at(None)
+    """This and the next are parts of `truncated`."""
+    stopped_at_turn_tokens: float | None = omitted_at(None)
     self_correction: float
     no_verdict: int
     statuses: dict[str, int]
@@ -68,13 +78,14 @@ class SetResult(BaseModel):
 
     def headline(self) -> dict[str, float]:
         values = {name: each.value for name, each in self.estimates().items()}
-        plain = {"length", "truncated", "problems", "total", "picked_the_best"}
+        plain = {"length", "truncated", *COUNTS, "problems", "total", "picked_the_best"}
         return values | self.model_dump(include=plain)
 
     def metrics(self) -> dict[str, float]:
         """Every figure but the splits by a column, by a flat name."""
         bounds = {"accuracy_low": self.accuracy.low, "accuracy_high": self.accuracy.high}
-        others = self.model_dump(include={"score", "self_correction", "no_verdict"})
+        plain = {"score", "self_correction", "no_verdict", *TURN_LIMITS.values()}
+        others = self.model_dump(include=plain)
         sources = {f"source/{each.value}/accuracy": each.accuracy.value for each in self.sources}
         return self.headline() | bounds | others | sources
 

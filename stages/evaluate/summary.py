@@ -3,9 +3,17 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
 from statistics import fmean
+from typing import Any
 
+from rlvr.stages.advantage.episode_figures import (
+    TURN_LIMITS,
+    are_episodes,
+    are_sound,
+    episode_counts,
+)
 from rlvr.stages.artifacts.batch import Batch
 from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.artifacts.samples import Reward
@@ -43,7 +51,7 @@ def summarise_set(
     groups = [rewards[start : start + size] for start in range(0, len(rewards), size)]
     right = [sum(reward.correct for reward in group) for group in groups]
     scores = [count / size for count in right]
-    votes = None
+    sound, votes = are_sound(rollouts), None
     if classes and size > 2 and all(problem.task != "code" for problem in problems):
         votes = estimate([_vote(*each, classes) for each in zip(problems, groups, strict=True)])
     return SetResult(
@@ -54,13 +62,39 @@ def summarise_set(
         pass_at={k: estimate([pass_at(k, count, size) for count in right]) for k in _ks(size)},
         majority=votes,
         score=fmean(reward.score for reward in rewards),
-        length=fmean(rollouts["length"]),
-        truncated=fmean(not finished for finished in rollouts["finished"]),
-        self_correction=fmean(bool(SELF_CORRECTION.search(text)) for text in rollouts["text"]),
+        length=_mean(compress(rollouts["length"], sound)),
+        truncated=_mean(not finished for finished in compress(rollouts["finished"], sound)),
+        **_of_episodes(rollouts, sound),
+        self_correction=_mean(_corrects_itself(rollouts, n) for n, ok in enumerate(sound) if ok),
         no_verdict=sum(each.status.startswith(FAULT) and not each.correct for each in rewards),
         statuses=Counter(reward.status for reward in rewards),
         splits={name: _slices(each, scores) for name, each in _splits(problems, split_by).items()},
     )
+
+
+def _mean(values: Iterable[float]) -> float:
+    """0 of nothing, as when every episode has a fault."""
+    return fmean(list(values) or [0])
+
+
+def _of_episodes(rollouts: Batch, sound: Sequence[bool]) -> dict[str, Any]:
+    if not any(are_episodes(rollouts)):
+        return {}
+    stops = list(compress(rollouts["stop_reason"], sound))
+    return {
+        **{name: _mean(counts) for name, counts in episode_counts(rollouts, sound).items()},
+        **{name: _mean(stop == limit for stop in stops) for limit, name in TURN_LIMITS.items()},
+        "stop_reasons": dict(Counter(rollouts["stop_reason"]).most_common()),
+    }
+
+
+def _corrects_itself(rollouts: Batch, row: int) -> bool:
+    """In any of its own turns: a worked example's words, or a tool's, are not the policy's."""
+    texts = [rollouts["text"][row]]
+    if conversation := rollouts.conversation(row):
+        turns = [each for each in conversation.replies if each["role"] == "assistant"]
+        texts += [turn.get(key) or "" for turn in turns for key in ("content", "reasoning_content")]
+    return any(map(SELF_CORRECTION.search, texts))
 
 
 def _ks(samples: int) -> list[int]:
