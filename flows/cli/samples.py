@@ -38,7 +38,7 @@ iteration_option = click.option(
 @iteration_option
 @click.option("--problem", "problems", multiple=True, metavar="ID", help="The start of an id.")
 @click.option("--status", "statuses", multiple=True, help="Such as correct, truncated or fault.")
-@click.option("--text", "texts", multiple=True, help="A part of a response, or of its prompt.")
+@click.option("--text", "texts", multiple=True, help="A part of any turn, or of the prompt.")
 @click.option("--limit", type=click.IntRange(1, 10**9), default=5, help="How many groups; 5.")
 @click.option("--all", "show_all", is_flag=True, help="Every group that matches.")
 @click.option("--json", "as_json", is_flag=True, help="A JSON line for each response.")

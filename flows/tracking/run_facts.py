@@ -24,7 +24,7 @@ from rlvr.stages.params.settings import Params
 from rlvr.stages.printable import mlflow_text
 from rlvr.stages.report.groups import shown_groups
 from rlvr.stages.report.published import StoredRun
-from rlvr.stages.report.samples import as_rows
+from rlvr.stages.report.samples import as_table
 from rlvr.stages.report.stage import run_page
 
 if TYPE_CHECKING:
@@ -153,8 +153,7 @@ def resolved_settings(experiment: Experiment) -> str:
 def progress_files(experiment: Experiment, run: StoredRun) -> dict[str, str]:
     """Those that change as the run goes on, by name."""
     groups = (group for each in reversed(shown_groups(run).values()) for group in each)
-    rows = [row for group in groups for row in as_rows(group)]
-    table = {"columns": list(rows[0]), "data": [list(row.values()) for row in rows]}
+    table = as_table(groups)
     return {
         REPORT: run_page(run, experiment.audit),
         SAMPLES: json.dumps(table),  # as `mlflow.log_table` would, which can only append

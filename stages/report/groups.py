@@ -10,11 +10,13 @@ from typing import NamedTuple, TypeVar
 from rlvr.stages.artifacts.layout import IterationFiles
 from rlvr.stages.artifacts.questions import Question, Questions
 from rlvr.stages.artifacts.samples import Advantage, Reward, read_advantages, read_rewards
+from rlvr.stages.report.clipping import clipped
+from rlvr.stages.report.episodes import Episode, read_episodes
 from rlvr.stages.report.published import StoredRun
 
 Item = TypeVar("Item")
 # These bound the page's size, however long the run.
-ITERATIONS, GROUPS, RESPONSES, CHARACTERS = 5, 6, 16, 2400
+ITERATIONS, GROUPS, RESPONSES = 5, 6, 16
 
 
 class GroupFacts(NamedTuple):
@@ -34,6 +36,26 @@ class Response(NamedTuple):
     reward: Reward
     advantage: Advantage | None
     """None until the iteration has got that far."""
+    episode: Episode | None = None
+    question: str | None = None
+    """Where an episode's is not its group's."""
+
+    @property
+    def is_cut(self) -> bool:
+        return not (self.finished or (self.episode and self.episode.conversation.fault is not None))
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """All that is shown of it."""
+        passages = self.episode.passages if self.episode else ()
+        return (self.text, *(each.text or "" for each in passages))
+
+    def shortened(self) -> "Response":
+        return self._replace(
+            text=clipped(self.text),
+            episode=self.episode and self.episode.shortened(),
+            question=self.question and clipped(self.question),
+        )
 
 
 @dataclass(frozen=True)
@@ -54,14 +76,31 @@ def read_groups(files: IterationFiles, questions: Questions) -> list[Group]:
     rollouts, rewards = files.rollouts(), files.read("rewards", read_rewards)
     advantages = files.read("advantages", read_advantages) if files.draws("advantages") else []
     columns = (rollouts[name] for name in ("text", "length", "finished"))
-    responses = map(Response, *columns, rewards, chain(advantages, repeat(None)))
+    responses = map(
+        Response, *columns, rewards, chain(advantages, repeat(None)), read_episodes(rollouts)
+    )
     groups = {n: list(each) for n, each in groupby(responses, lambda each: each.reward.group)}
     ids = dict(zip(rollouts["group"], rollouts["problem_id"], strict=True))
     asked = questions.with_ids(ids[number] for number in groups)
     return [
-        Group(files.iteration, number, question, members, members)
+        _group(files.iteration, number, question, members)
         for (number, members), question in zip(groups.items(), asked, strict=True)
     ]
+
+
+def _group(iteration: int, number: int, stored: Question, members: list[Response]) -> Group:
+    """Its question is the first opening. An environment may open each episode differently."""
+    openings = {
+        place: each.episode.question(stored.prompt)
+        for place, each in enumerate(members)
+        if each.episode and each.episode.conversation.messages
+    }
+    prompt = next(iter(openings.values()), stored.prompt)
+    for place, opening in openings.items():
+        if opening != prompt and (episode := members[place].episode):
+            own = episode.opened_by(opening)
+            members[place] = members[place]._replace(episode=own, question=opening)
+    return Group(iteration, number, stored._replace(prompt=prompt), members, members)
 
 
 def survey(run: StoredRun) -> tuple[list[GroupFacts], Counter[str]]:
@@ -88,7 +127,7 @@ def a_few(groups: Sequence[Group], most: int, responses: int) -> list[Group]:
 
     def shortened(group: Group) -> Group:
         ranked = sorted(group.responses, key=_standing, reverse=True)
-        shown = [each._replace(text=clipped(each.text)) for each in spread(ranked, responses)]
+        shown = [each.shortened() for each in spread(ranked, responses)]
         question = group.question._replace(
             prompt=clipped(group.question.prompt), answer=clipped(group.question.answer)
         )
@@ -103,14 +142,6 @@ def spread(items: Sequence[Item], most: int) -> list[Item]:
     if len(items) <= most:
         return list(items)
     return [items[round(n * (len(items) - 1) / (most - 1))] for n in range(most)]
-
-
-def clipped(text: str) -> str:
-    """The end stays, since the answer is there."""
-    if len(text) <= CHARACTERS:
-        return text
-    half = CHARACTERS // 2
-    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[-half:]}"
 
 
 def _facts(group: list[tuple[Reward, Advantage]]) -> GroupFacts:

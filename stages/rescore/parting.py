@@ -7,7 +7,8 @@ from statistics import fmean, variance
 from typing import NamedTuple
 
 from rlvr.stages.artifacts.samples import Reward
-from rlvr.stages.report.groups import Group, Response, clipped
+from rlvr.stages.report.clipping import clipped
+from rlvr.stages.report.groups import Group, Response
 
 ROUNDING = 1e-9
 SHOWN = 2
@@ -88,9 +89,9 @@ def _rise(first: Sequence[float], later: Sequence[float]) -> float:
 
 
 def _example(group: Group, pairs: list[Pair]) -> Example | None:
-    distinct = {pair.response.text: pair for pair in pairs if pair.differs}
+    distinct = {pair.response.texts: pair for pair in pairs if pair.differs}
     furthest = sorted(distinct.values(), key=lambda pair: -pair.gap)[:SHOWN]
-    shown = [Pair(p.response._replace(text=clipped(p.response.text)), p.new) for p in furthest]
+    shown = [Pair(p.response.shortened(), p.new) for p in furthest]
     question = group.question._replace(prompt=clipped(group.question.prompt))
     return (
         Example(replace(group, question=question, responses=[], shown=[]), shown) if shown else None

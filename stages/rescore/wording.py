@@ -9,7 +9,7 @@ from rlvr.stages.html.charts import Series, line_chart
 from rlvr.stages.html.page import render_page
 from rlvr.stages.printable import one_line
 from rlvr.stages.report.groups import spread
-from rlvr.stages.report.samples import quoted
+from rlvr.stages.report.samples import quoted, response_lines
 from rlvr.stages.rescore.parting import Example, Rescored, onset
 
 COLUMNS = {
@@ -61,10 +61,9 @@ def example_text(example: Example, width: int) -> str:
     facts += [f"gold {question.answer}"] if question.answer else []
     lines = [one_line(" · ".join(facts)), *quoted(question.prompt, "  | ", width)]
     for response, new in example.pairs:
-        lines.append(
-            one_line(f"  sample {new.sample}: {verdict(response.reward)}; now {verdict(new)}")
-        )
-        lines += quoted(response.text, "    | ", width)
+        line = f"  sample {new.sample}: {verdict(response.reward)}; now {verdict(new)}"
+        line += f" · {response.episode.ending}" if response.episode else ""
+        lines += [one_line(line), *response_lines(response, width)]
     return "\n".join(lines)
 
 

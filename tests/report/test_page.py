@@ -11,8 +11,9 @@ import pytest
 from rlvr.stages.audit.result import Audit, Example, Outcome
 from rlvr.stages.errors import UserError
 from rlvr.stages.report.bias import bands
+from rlvr.stages.report.clipping import CHARACTERS, clipped
 from rlvr.stages.report.findings import findings
-from rlvr.stages.report.groups import CHARACTERS, clipped, shown_groups, survey
+from rlvr.stages.report.groups import shown_groups, survey
 from rlvr.stages.report.published import read_run
 from rlvr.stages.report.stage import run_page
 
