@@ -12,7 +12,8 @@ from rlvr.stages.artifacts.fingerprint import digest
 from rlvr.stages.artifacts.samples import read_rewards
 from rlvr.stages.errors import UserError
 from rlvr.stages.export.card import model_card
-from rlvr.stages.export.responses import SUFFIXES, Row, chat_row, opening, write_rows
+from rlvr.stages.export.responses import chat_row, episode_row, opening
+from rlvr.stages.export.row_files import SUFFIXES, Row, write_rows
 from rlvr.stages.params.data import as_sources
 from rlvr.stages.policy.tokenizer import load_tokenizer
 from rlvr.stages.prepare.prompts import PromptEncoder
@@ -49,20 +50,22 @@ def _rows(spec: Spec, run: Found, per_problem: int | None, split_prompt: bool) -
     taken: dict[str, set[str]] = defaultdict(set)
     for files, _, problems in with_problems(spec.root, run):
         rollouts, starts = files.rollouts(), {}
-        columns = (rollouts[name] for name in ("problem_id", "text", "finished"))
-        for reward, id, text, finished in zip(
-            files.read("rewards", read_rewards), *columns, strict=False
-        ):
-            has_room = len(taken[id]) != per_problem and digest(text) not in taken[id]
-            if not (reward.correct and finished and has_room):
+        for place, reward in enumerate(files.read("rewards", read_rewards)):
+            id, text = rollouts["problem_id"][place], rollouts["text"][place]
+            if (
+                not (reward.correct and rollouts["finished"][place])
+                or len(taken[id]) == per_problem
+            ):
                 continue
-            taken[id].add(digest(text))
-            if id not in starts:
-                starts[id] = opening(problems.with_ids([id])[0], sources, encoder)
-            yield chat_row(starts[id], text, split_prompt) | {
-                "problem_id": id,
-                "iteration": files.iteration,
-            }
+            if conversation := rollouts.conversation(place):
+                row = episode_row(conversation, split_prompt)
+            else:
+                if id not in starts:
+                    starts[id] = opening(problems.with_ids([id])[0], sources, encoder)
+                row = chat_row(starts[id], text, split_prompt)
+            if row and (key := digest(row if conversation else text)) not in taken[id]:
+                taken[id].add(key)
+                yield row | {"problem_id": id, "iteration": files.iteration}
 
 
 def export_policy(root: Path, folder: Path, precision: str) -> None:

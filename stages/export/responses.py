@@ -1,27 +1,18 @@
 """Correct responses as chat rows, in the layouts that TRL's `SFTTrainer` reads."""
 
-import json
-from collections.abc import Iterable, Sequence
-from itertools import islice
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from rlvr.stages.artifacts.atomic import replacing
+from rlvr.stages.artifacts.batch import Conversation
 from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.errors import UserError
+from rlvr.stages.export.row_files import Row, is_loadable
 from rlvr.stages.params.data import SourceParams
 from rlvr.stages.prepare.framing import framed_messages
 from rlvr.stages.prepare.layouts import Entry
 from rlvr.stages.prepare.prompts import PromptEncoder
 from rlvr.stages.verify.marks import REASONING
 
-Row = dict[str, Any]
 Messages = list[dict[str, str]]
-SUFFIXES = (".jsonl", ".parquet")
-ROW_GROUP = 1024
 
 
 def opening(problem: Problem, sources: Sequence[SourceParams], encoder: PromptEncoder) -> Messages:
@@ -52,22 +43,22 @@ def chat_row(start: Messages, response: str, split_prompt: bool) -> Row:
     return {"prompt": prompt, "completion": reply} if split_prompt else {"messages": prompt + reply}
 
 
-def write_rows(path: Path, rows: Iterable[Row]) -> int:
-    """Returns how many. With none, no file is made."""
-    rows, count = iter(rows), 0
-    if not (batch := list(islice(rows, ROW_GROUP))):
-        return 0
-    schema = pa.Table.from_pylist(batch).schema
-    with replacing(path) as partial:
-        is_table = path.suffix.lower() == ".parquet"
-        with pq.ParquetWriter(partial, schema) if is_table else partial.open("w") as file:
-            while batch:
-                if is_table:
-                    file.write(pa.Table.from_pylist(batch, schema))
-                else:
-                    file.writelines(f"{json.dumps(row)}\n" for row in batch)
-                count, batch = count + len(batch), list(islice(rows, ROW_GROUP))
-    return count
+def episode_row(conversation: Conversation, split_prompt: bool) -> Row | None:
+    """Up to the model's last turn. None if the layout cannot hold it, as a half-formed call."""
+    replies = conversation.replies
+    while replies and replies[-1]["role"] != "assistant":
+        replies.pop()
+    calls = [call for message in replies for call in message.get("tool_calls") or ()]
+    if not replies or any("error" in call for call in calls):
+        return None
+    prompt = conversation.messages[: conversation.prompt_messages]
+    parts = {"prompt": prompt, "completion": replies}
+    row: Row = {
+        name: [{key: value for key, value in each.items() if key != "error"} for each in messages]
+        for name, messages in (parts if split_prompt else {"messages": prompt + replies}).items()
+    }
+    row |= {"tools": conversation.tools} if conversation.tools else {}
+    return row if is_loadable(row) else None
 
 
 def _opened(problem: Problem, prompt: str) -> str:
