@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
@@ -20,6 +21,8 @@ class Response(Protocol):
     def prompt_ids(self) -> Indices: ...
     @property
     def token_ids(self) -> Indices: ...
+    @property
+    def loss_mask(self) -> NDArray[np.bool_]: ...
 
 
 def pack_responses(policy: Policy, responses: Sequence[Response], budget: int) -> list[Pack]:
@@ -31,7 +34,7 @@ def pack_responses(policy: Policy, responses: Sequence[Response], budget: int) -
 def response_logprobs(
     policy: Policy, pack: Pack, responses: Sequence[Response], temperature: float
 ) -> Tensor:
-    """[members of the pack, longest response], zero after each response's end."""
+    """[members of the pack, longest response], zero at observations and after a response's end."""
     return _scores(policy, pack, responses, temperature, entropy=False)[..., 0]
 
 
@@ -51,7 +54,10 @@ def _scores(
     predictors = np.concatenate([path[len(member.prompt_ids) - 1 :] for member, path in paths])
     targets = np.concatenate([member.token_ids for member in members])
     pick = partial(_pick_compiled if policy.compiled else _pick, policy, temperature, entropy)
-    flat = policy.run(lambda: pick(policy.hidden(pack), predictors, targets))
+    (own,) = np.where(np.concatenate([member.loss_mask for member in members]))
+    flat = policy.run(lambda: pick(policy.hidden(pack), predictors[own], targets[own]))
+    if len(own) < len(targets):
+        flat = flat.new_zeros(len(targets), flat.shape[1]).index_copy(0, policy.tensor(own), flat)
     lengths = [len(member.token_ids) for member in members]
     return pad_sequence(list(flat.split(lengths)), batch_first=True)
 

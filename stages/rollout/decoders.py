@@ -32,11 +32,7 @@ class SharingDecoder:
     def start(self, prompts: Sequence[list[int]]) -> Tensor:
         self._column = max(map(len, prompts))
         self._padding = [self._column - len(prompt) for prompt in prompts]
-        states: dict[int, Tensor] = {}
-        for pack in self._policy.pack(prompts, self._budget):
-            hidden = self._policy.hidden_with(self._recording(pack), pack.tokens, pack.positions)
-            last = hidden[[int(path[-1]) for path in pack.paths]]
-            states.update(zip(pack.members, last, strict=True))
+        states = self._prefill(dict(enumerate(prompts)))
         return torch.stack([states[row] for row in range(len(prompts))])
 
     def advance(self, parents: list[int], tokens: list[int]) -> Tensor:
@@ -53,6 +49,17 @@ class SharingDecoder:
         self._column += 1
         return self._policy.hidden_with(self._stepping(), tokens, positions)
 
+    def _prefill(self, prompts: dict[int, list[int]]) -> dict[int, Tensor]:
+        """By row, the state after its prompt."""
+        rows = list(prompts)
+        states: dict[int, Tensor] = {}
+        for pack in self._policy.pack(list(prompts.values()), self._budget):
+            pack.members = [rows[member] for member in pack.members]
+            hidden = self._policy.hidden_with(self._recording(pack), pack.tokens, pack.positions)
+            last = hidden[[int(path[-1]) for path in pack.paths]]
+            states.update(zip(pack.members, last, strict=True))
+        return states
+
     def _recording(self, pack: Pack) -> Attend:
         attend = attention_for(pack, self._policy.device, self._policy.dtype)
         rows = self._policy.tensor(pack.members)
@@ -64,13 +71,16 @@ class SharingDecoder:
         def record(
             layer: torch.nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float | None
         ) -> Tensor:
-            if layer not in self._cache:
-                self._cache[layer] = [self._allocate(key), self._allocate(value)]
-            for cache, new in zip(self._cache[layer], (key, value), strict=True):
+            for cache, new in zip(self._caches(layer, key, value), (key, value), strict=True):
                 cache[rows, :, : self._column] = new[0][:, nodes].transpose(0, 1).to(cache.dtype)
             return attend(layer, query, key, value, scale)
 
         return record
+
+    def _caches(self, layer: torch.nn.Module, key: Tensor, value: Tensor) -> list[Tensor]:
+        if layer not in self._cache:
+            self._cache[layer] = [self._allocate(key), self._allocate(value)]
+        return self._cache[layer]
 
     def _allocate(self, like: Tensor) -> Tensor:
         shape = (self._capacity, like.shape[1], self._column + self._max_tokens, like.shape[3])

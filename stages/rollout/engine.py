@@ -1,17 +1,21 @@
 """What a sampling engine does, and which one a run uses."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from rlvr.stages.errors import UserError
 from rlvr.stages.policy.nvidia import driver_version
+from rlvr.stages.rollout.stop_strings import decoded
 
 if TYPE_CHECKING:
     from rlvr.stages.artifacts.batch import Ids, Logprobs
+
+Key = tuple[int, int]
+"""An episode's group and sample."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,14 @@ class Request:
     seed: int
     top_p: float = 1.0
     top_k: int | None = None
+    stop: tuple[str, ...] = ()
+
+
+class Turn(NamedTuple):
+    """An episode's next one. The prompt is all its ids so far."""
+
+    request: Request
+    max_tokens: int
 
 
 @dataclass(frozen=True)
@@ -29,15 +41,29 @@ class Completion:
     token_ids: "Ids"
     logprobs: "Logprobs"
     finished: bool
+    at_stop_string: bool = False
 
     @classmethod
-    def of(cls, tokens: Sequence[int], logprobs: Sequence[float], finished: bool) -> "Completion":
-        return cls(np.array(tokens, np.int32), np.array(logprobs, np.float32), finished)
+    def of(
+        cls,
+        tokens: Sequence[int],
+        logprobs: Sequence[float],
+        finished: bool,
+        at_stop_string: bool = False,
+    ) -> "Completion":
+        arrays = np.array(tokens, np.int32), np.array(logprobs, np.float32)
+        return cls(*arrays, finished or at_stop_string, at_stop_string)
+
+    @property
+    def stop_reason(self) -> str:
+        if not self.finished:
+            return "max_tokens"
+        return "stop_string" if self.at_stop_string else "stop_token"
 
     def text(self, tokenizer: Any) -> str:
-        """Special tokens stay, as some models' think tags are special; the stop token goes."""
-        tokens = self.token_ids[: -1 if self.finished else None].tolist()
-        return str(tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
+        """A stop token goes, and a stop string stays."""
+        end = -1 if self.stop_reason == "stop_token" else None
+        return decoded(tokenizer, self.token_ids[:end].tolist())
 
 
 class Sampler(Protocol):
@@ -53,6 +79,16 @@ class Sampler(Protocol):
         self, requests: Sequence[Request], max_tokens: int, temperature: float
     ) -> list[Completion]: ...
 
+    def advance(
+        self, turns: Mapping[Key, Turn], playing: Collection[Key], temperature: float
+    ) -> dict[Key, Completion]:
+        """As `Engine.advance`."""
+
+    def episodes_at_once(self, longest: int) -> int:
+        """How many of so many tokens can be under way with their earlier turns kept."""
+
+    def stop_tokens(self) -> frozenset[int]: ...
+
     def decode(self, completion: Completion) -> str: ...
 
     def engine_advice(self) -> str | None: ...
@@ -63,6 +99,14 @@ class Engine(Protocol):
         self, requests: Sequence[Request], max_tokens: int, temperature: float
     ) -> list[Completion]:
         """Sample from the policy's present weights. Temperature 0 takes the likeliest token."""
+
+    def advance(
+        self, turns: Mapping[Key, Turn], playing: Collection[Key], temperature: float
+    ) -> dict[Key, Completion]:
+        """Begin these turns, and return some that have ended; the others come from later calls.
+
+        What was computed for an episode is kept while it is among those `playing`.
+        """
 
     def release(self) -> None:
         """The weights are about to change, and the trainer needs the device's memory."""

@@ -1,6 +1,7 @@
 """The groups sampled for an iteration's problems."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +13,51 @@ from rlvr.stages.params.settings import Params
 from rlvr.stages.rollout.engine import Request, Sampler
 
 
+class Slot(NamedTuple):
+    """One sample of a group, before it is drawn."""
+
+    problem: Problem
+    iteration: int
+    group: int
+    sample: int
+    request: Request
+    group_seed: int
+    """For its environment, if it has one."""
+
+
+Play = Callable[[Sampler, Sequence[Slot], int, float], Batch]
+"""Fills the slots, given `max_tokens` and the temperature: with single turns, or with episodes."""
+
+
+def single_turns(
+    sampler: Sampler, slots: Sequence[Slot], max_tokens: int, temperature: float
+) -> Batch:
+    completions = sampler.sample([slot.request for slot in slots], max_tokens, temperature)
+    rollouts = [
+        Rollout(
+            iteration=slot.iteration,
+            group=slot.group,
+            sample=slot.sample,
+            problem_id=slot.problem.id,
+            prompt_ids=np.array(slot.problem.prompt_ids, np.int32),
+            token_ids=completion.token_ids,
+            logprobs=completion.logprobs,
+            text=sampler.decode(completion),
+            finished=completion.finished,
+            loss_mask=np.ones(len(completion.token_ids), bool),
+        )
+        for slot, completion in zip(slots, completions, strict=True)
+    ]
+    return Batch.of(rollouts, stop_reason=[each.stop_reason for each in completions])
+
+
 def roll_out(
-    sampler: Sampler, problems: Sequence[Problem], settings: Params, iteration: int, draw: int = 0
+    sampler: Sampler,
+    problems: Sequence[Problem],
+    settings: Params,
+    iteration: int,
+    draw: int = 0,
+    play: Play = single_turns,
 ) -> Batch:
     """One draw of one iteration. Groups are numbered on through an iteration's draws."""
     now = settings.at(iteration)
@@ -27,6 +71,8 @@ def roll_out(
         seed=derive_seed(now.seed, "rollout", iteration),
         iteration=iteration,
         first_group=draw * params.prompts,
+        stop=params.stop,
+        play=play,
     )
 
 
@@ -42,32 +88,18 @@ def sample_groups(
     first_group: int = 0,
     top_p: float = 1.0,
     top_k: int | None = None,
+    stop: Sequence[str] = (),
+    play: Play = single_turns,
 ) -> Batch:
     """`group_size` responses to each problem, each from a stream of its own."""
-    slots = [
-        (problem, group, sample)
-        for group, problem in enumerate(problems, first_group)
-        for sample in range(group_size)
-    ]
-    requests = [
-        Request(p.prompt_ids, derive_seed(seed, group, i), top_p, top_k) for p, group, i in slots
-    ]
-    completions = sampler.sample(requests, max_tokens, temperature)
-    return Batch.of(
-        [
-            Rollout(
-                iteration=iteration,
-                group=group,
-                sample=sample,
-                problem_id=problem.id,
-                prompt_ids=np.array(problem.prompt_ids, np.int32),
-                text=sampler.decode(completion),
-                loss_mask=np.ones(len(completion.token_ids), bool),
-                **vars(completion),
-            )
-            for (problem, group, sample), completion in zip(slots, completions, strict=True)
-        ]
-    )
+    slots = []
+    for group, problem in enumerate(problems, first_group):
+        shared = derive_seed(seed, group, "environment") % 2**31  # what any generator takes
+        for sample in range(group_size):
+            own = derive_seed(seed, group, sample)
+            request = Request(problem.prompt_ids, own, top_p, top_k, tuple(stop))
+            slots.append(Slot(problem, iteration, group, sample, request, shared))
+    return play(sampler, slots, max_tokens, temperature)
 
 
 def check_context(longest_prompt: int, max_tokens: int, context: int | None) -> None:

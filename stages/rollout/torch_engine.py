@@ -7,17 +7,20 @@ batch at once.
 import random
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.rollout.decoders import PlainDecoder, SharingDecoder
-from rlvr.stages.rollout.engine import Completion, Request
+from rlvr.stages.rollout.engine import Completion, Key, Request, Turn
+from rlvr.stages.rollout.history import History, ResumingDecoder
+from rlvr.stages.rollout.stop_strings import StopStrings
 from rlvr.stages.rollout.thin_products import thin_products
 from rlvr.stages.rollout.truncation import truncated
 
@@ -25,10 +28,20 @@ from rlvr.stages.rollout.truncation import truncated
 @dataclass
 class _Sample:
     request: Request
+    max_tokens: int
     stream: random.Random
+    episode: Key = (0, 0)
     token_ids: "array[int]" = field(default_factory=lambda: array("i"))
     logprobs: "array[float]" = field(default_factory=lambda: array("f"))
     finished: bool = False
+    at_stop_string: bool = False
+
+    @property
+    def goes_on(self) -> bool:
+        return not (self.finished or self.at_stop_string) and len(self.token_ids) < self.max_tokens
+
+    def completion(self) -> Completion:
+        return Completion.of(self.token_ids, self.logprobs, self.finished, self.at_stop_string)
 
     @property
     def prompt(self) -> list[int]:
@@ -45,60 +58,85 @@ Decoder = SharingDecoder | PlainDecoder
 
 class TorchEngine:
     def __init__(
-        self, policy: Policy, stop_tokens: frozenset[int], wave_tokens: int, prefill_tokens: int
+        self,
+        policy: Policy,
+        stop_tokens: frozenset[int],
+        wave_tokens: int,
+        prefill_tokens: int,
+        tokenizer: Any = None,
     ) -> None:
+        """Only stop strings need the `tokenizer`."""
+        self._stop_strings, self._history = StopStrings(tokenizer), History(wave_tokens)
         self._policy, self._stop_tokens = policy, stop_tokens
         self._wave_tokens, self._prefill_tokens = wave_tokens, prefill_tokens
 
-    @torch.no_grad()
     def sample(
         self, requests: Sequence[Request], max_tokens: int, temperature: float
     ) -> list[Completion]:
-        samples = [_Sample(r, random.Random(r.seed)) for r in requests]
-        # One autocast context around everything converts each weight once, not at every step.
-        with self._policy.autocast(), thin_products(self._policy):
-            for wave in self._waves(samples, max_tokens):
-                branches = [list(same) for _, same in groupby(wave, _Sample.distribution)]
-                if self._policy.can_pack(len(wave[0].prompt) + max_tokens):
-                    shared = SharingDecoder(
-                        self._policy, len(wave), max_tokens, self._prefill_tokens
-                    )
-                    # Inference mode shortens every small operation, but stops autocast's cache.
-                    in_fp32 = self._policy.dtype == torch.float32
-                    with torch.inference_mode() if in_fp32 else nullcontext():
-                        self._decode(shared, branches, max_tokens, temperature)
-                else:
-                    for branch in branches:
-                        self._decode(PlainDecoder(self._policy), [branch], max_tokens, temperature)
-        return [
-            Completion.of(sample.token_ids, sample.logprobs, sample.finished) for sample in samples
-        ]
+        samples = [_Sample(each, max_tokens, random.Random(each.seed)) for each in requests]
+        self._draw(samples, temperature, None)
+        return [sample.completion() for sample in samples]
+
+    def advance(
+        self, turns: Mapping[Key, Turn], playing: Collection[Key], temperature: float
+    ) -> dict[Key, Completion]:
+        """Every turn ends in the call that begins it."""
+        if not playing:
+            self.release()
+        self._history.keep_only(playing)
+        samples = [_Sample(r, most, random.Random(r.seed), key) for key, (r, most) in turns.items()]
+        self._draw(samples, temperature, self._history)
+        return {sample.episode: sample.completion() for sample in samples}
 
     def release(self) -> None:
-        """Nothing outlives a call of `sample`."""
+        self._history = History(self._wave_tokens)
 
     def close(self) -> None:
-        """Nothing outlives a call of `sample`."""
+        self.release()
 
-    def _waves(self, samples: list[_Sample], max_tokens: int) -> Iterator[list[_Sample]]:
+    @torch.no_grad()
+    def _draw(self, samples: list[_Sample], temperature: float, history: History | None) -> None:
+        # One autocast context around everything converts each weight once, not at every step.
+        with self._policy.autocast(), thin_products(self._policy):
+            for wave in self._waves(samples):
+                branches = [list(same) for _, same in groupby(wave, _Sample.distribution)]
+                if not self._policy.can_pack(max(len(s.prompt) + s.max_tokens for s in wave)):
+                    for branch in branches:
+                        self._decode(PlainDecoder(self._policy), [branch], temperature)
+                    continue
+                # Inference mode shortens every small operation, but stops autocast's cache.
+                in_fp32 = self._policy.dtype == torch.float32
+                with torch.inference_mode() if in_fp32 else nullcontext():
+                    self._decode(self._decoder(branches, history), branches, temperature)
+
+    def _waves(self, samples: list[_Sample]) -> Iterator[list[_Sample]]:
         """Batches whose cache fits the budget, longest prompts first."""
         waiting = sorted(samples, key=lambda sample: (-len(sample.prompt), sample.prompt))
-        start = 0
+        start, max_tokens = 0, max((sample.max_tokens for sample in samples), default=0)
         while start < len(waiting):
             size = max(1, self._wave_tokens // (len(waiting[start].prompt) + max_tokens))
             yield waiting[start : start + size]
             start += size
 
-    def _decode(
-        self, decoder: Decoder, branches: list[Branch], max_tokens: int, temperature: float
-    ) -> None:
+    def _decoder(self, branches: list[Branch], history: History | None) -> SharingDecoder:
+        limits = [sample.max_tokens for branch in branches for sample in branch]
+        sizes = (self._policy, len(limits), max(limits), self._prefill_tokens)
+        if history is None:
+            return SharingDecoder(*sizes)
+        return ResumingDecoder(*sizes, history, [branch[0].episode for branch in branches])
+
+    def _decode(self, decoder: Decoder, branches: list[Branch], temperature: float) -> None:
         hidden = decoder.start([branch[0].prompt for branch in branches])
-        for length in range(1, max_tokens + 1):
+        while True:
             for start in range(0, len(branches), self._policy.head_chunk):
                 chunk = slice(start, start + self._policy.head_chunk)
                 self._extend(branches[chunk], self._policy.logits(hidden[chunk]), temperature)
+            if isinstance(decoder, ResumingDecoder):
+                for row, branch in enumerate(branches):
+                    ended = [sample.episode for sample in branch if not sample.goes_on]
+                    self._history.paths |= {key: decoder.path(row) for key in ended}
             parents, branches = _fork(branches)
-            if not branches or length == max_tokens:
+            if not branches:
                 return
             tokens = [branch[0].token_ids[-1] for branch in branches]
             hidden = decoder.advance(parents, tokens)
@@ -122,6 +160,9 @@ class TorchEngine:
                 sample.token_ids.append(token)
                 sample.logprobs.append(logprob)
                 sample.finished = token in self._stop_tokens
+                if sample.request.stop and not sample.finished:
+                    ends = self._stop_strings.end(sample.token_ids, sample.request.stop)
+                    sample.at_stop_string = ends
 
 
 def _fork(branches: list[Branch]) -> tuple[list[int], list[Branch]]:
@@ -132,7 +173,7 @@ def _fork(branches: list[Branch]) -> tuple[list[int], list[Branch]]:
     children: dict[tuple[int, int], Branch] = defaultdict(list)
     for parent, branch in enumerate(branches):
         for sample in branch:
-            if not sample.finished:
+            if sample.goes_on:
                 children[parent, sample.token_ids[-1]].append(sample)
     staying = {parent: (parent, token) for parent, token in children if parent < len(children)}
     moving = (child for child in children if staying.get(child[0]) != child)

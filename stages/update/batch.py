@@ -44,8 +44,9 @@ class TrainingBatch:
 
     def probe_samples(self) -> list[Sample]:
         """The first few, to compare sampler and learner on when no sample has a gradient."""
-        before = accumulate(self.rollouts["length"][:-1], initial=0)
-        return [self._sample(row, 1.0) for row, seen in enumerate(before) if seen < PROBE_TOKENS]
+        lengths = self.rollouts["length"]  # an episode whose environment broke may have none
+        rows = enumerate(accumulate(lengths[:-1], initial=0))
+        return [self._sample(n, 1.0) for n, before in rows if before < PROBE_TOKENS and lengths[n]]
 
     def _sample(self, row: int, advantage: float) -> Sample:
         names = ("group", "prompt_ids", "token_ids", "logprobs", "loss_mask")

@@ -1,7 +1,7 @@
 """Several workers, as Ray actors, behind the interface of one."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.settings import Params
 from rlvr.stages.policy.tokenizer import load_tokenizer
-from rlvr.stages.rollout.engine import Completion, Request
+from rlvr.stages.rollout.engine import Completion, Key, Request, Turn
 from rlvr.stages.update.batch import TrainingBatch
 from rlvr.stages.user_code import UserCode
 from rlvr.stages.worker.actor import Actor
@@ -72,6 +72,23 @@ class Cluster:
             for rank, actor in enumerate(self._actors)
         ]
         return [each for run in self._results(calls)[:: self._split] for each in run]
+
+    def advance(
+        self, turns: Mapping[Key, Turn], playing: Collection[Key], temperature: float
+    ) -> dict[Key, Completion]:
+        """A group stays with the engine that has its earlier turns. Tools run in this process."""
+        engines, calls = len(self._actors) // self._split, []
+        for rank, actor in enumerate(self._actors):
+            own = {key: t for key, t in turns.items() if key[0] % engines == rank // self._split}
+            calls.append(actor.call.remote("advance", own, list(playing), temperature))
+        ended = self._results(calls)[:: self._split]
+        return {key: completion for each in ended for key, completion in each.items()}
+
+    def episodes_at_once(self, longest: int) -> int:
+        return int(self._all("episodes_at_once", longest) * len(self._actors) // self._split)
+
+    def stop_tokens(self) -> frozenset[int]:
+        return frozenset(self._all("stop_tokens"))
 
     def decode(self, completion: Completion) -> str:
         return completion.text(self._tokenizer)

@@ -1,6 +1,7 @@
 """The worker that lives in this process."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,7 +24,7 @@ from rlvr.stages.policy.lora import ADAPTER, add_adapters, load_adapter
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.policy.saving import save_policy
 from rlvr.stages.policy.tokenizer import load_tokenizer, stop_tokens
-from rlvr.stages.rollout.engine import Completion, Engine, Request, engine_for
+from rlvr.stages.rollout.engine import Completion, Engine, Key, Request, Turn, engine_for
 from rlvr.stages.rollout.stage import check_context
 from rlvr.stages.rollout.trial import check_trial, draw_trial
 from rlvr.stages.update.batch import TrainingBatch
@@ -35,6 +36,8 @@ from rlvr.stages.worker import advice, memory
 from rlvr.stages.worker.faults import blaming_compiler, blaming_engine, out_of_memory
 
 TRIAL_PROMPT = "1 + 1 = 2, and 2 + 1 ="
+FEWEST_EPISODES, MOST_EPISODES = 64, 1024
+"""At once, on one engine. With fewer, too few tools would run together."""
 
 
 class Worker:
@@ -103,12 +106,25 @@ class Worker:
     def sample(
         self, requests: Sequence[Request], max_tokens: int, temperature: float
     ) -> list[Completion]:
-        if self._sampling_version != self.version:  # the two share one copy of the weights
-            raise RuntimeError(f"Version {self._sampling_version} is asked for, not {self.version}")
+        self._check_version()
         longest = max((len(request.prompt_ids) for request in requests), default=0)
         check_context(longest, max_tokens, self.context_length)
         with self._sampling() as engine:
             return engine.sample(requests, max_tokens, temperature)
+
+    def advance(
+        self, turns: Mapping[Key, Turn], playing: Collection[Key], temperature: float
+    ) -> dict[Key, Completion]:
+        self._check_version()
+        with self._sampling() as engine:
+            return engine.advance(turns, playing, temperature)
+
+    def episodes_at_once(self, longest: int) -> int:
+        fitting = self._sampling_tokens() // longest if self.engine_name == "torch" else math.inf
+        return int(min(MOST_EPISODES, max(FEWEST_EPISODES, fitting)))
+
+    def stop_tokens(self) -> frozenset[int]:
+        return stop_tokens(self.policy, self.tokenizer)
 
     def decode(self, completion: Completion) -> str:
         return completion.text(self.tokenizer)
@@ -166,6 +182,10 @@ class Worker:
             if self._offload:
                 self._move_state(HOST)  # vLLM wakes up to shut down
             self._engine.close()
+
+    def _check_version(self) -> None:
+        if self._sampling_version != self.version:  # the two share one copy of the weights
+            raise RuntimeError(f"Version {self._sampling_version} is asked for, not {self.version}")
 
     def _load_policy(self, device: torch.device, dtype: torch.dtype) -> Policy:
         checkpoint, lora = self._checkpoint, self._params.model.lora
@@ -238,10 +258,14 @@ class Worker:
     def _torch_engine(self, policy: Policy) -> Engine:
         from rlvr.stages.rollout.torch_engine import TorchEngine
 
-        tokens = self._params.compute.sampling_tokens or memory.sampling_tokens(
-            self._needs, policy.device, self._room
+        tokens = self._sampling_tokens()
+        return TorchEngine(policy, self.stop_tokens(), tokens, self.budget, self.tokenizer)
+
+    def _sampling_tokens(self) -> int:
+        plays = any(each.environments(scored=True) for each in self._params.phases().values())
+        return self._params.compute.sampling_tokens or memory.sampling_tokens(
+            self._needs, self.policy.device, self._room, plays
         )
-        return TorchEngine(policy, stop_tokens(policy, self.tokenizer), tokens, self.budget)
 
     def _vllm_engine(self) -> Engine:
         from rlvr.stages.rollout.vllm_engine import VllmEngine
@@ -254,4 +278,4 @@ class Worker:
             in_group=self._group is not ONE_PROCESS,
             tensor_parallel=self.tensor_parallel,
         )
-        return VllmEngine(self.policy, stop_tokens(self.policy, self.tokenizer), setup)
+        return VllmEngine(self.policy, self.stop_tokens(), setup, self.tokenizer)

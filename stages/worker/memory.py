@@ -160,13 +160,16 @@ def engine_bytes(needs: Footprint, split: int) -> int:
     return (needs.arithmetic + needs.longest * needs.cache_token) // split + ENGINE_BYTES
 
 
-def sampling_tokens(needs: Footprint, device: torch.device, room: int) -> int:
-    """The torch engine's cache. On a GPU, a step takes as long for one sample as for hundreds."""
+def sampling_tokens(needs: Footprint, device: torch.device, room: int, plays: bool = False) -> int:
+    """The torch engine's cache. On a GPU, a step takes as long for one sample as for hundreds.
+
+    In a run that `plays` episodes, their earlier turns take as much again.
+    """
     if device.type != "cuda":
         return SAMPLING_TOKENS
     # By calculation and not by what is free, which would change the waves from run to run.
     spare = room - needs.resting - needs.arithmetic - (needs.whole if needs.workers > 1 else 0)
-    return max(SAMPLING_TOKENS, spare // 2 // needs.cache_token)
+    return max(SAMPLING_TOKENS, spare // (4 if plays else 2) // needs.cache_token)
 
 
 def refuse_if_too_large(

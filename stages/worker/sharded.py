@@ -1,7 +1,7 @@
 """One of several workers. It loads and keeps only its shard of the model."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from rlvr.stages.params.settings import Params
 from rlvr.stages.policy.compiling import OWN_ATTENTION
 from rlvr.stages.policy.lora import ADAPTER, inject_adapters, load_adapter
 from rlvr.stages.policy.model import Policy, full_tensor
-from rlvr.stages.rollout.engine import Completion, Engine, Request
+from rlvr.stages.rollout.engine import Completion, Engine, Key, Request, Turn
 from rlvr.stages.update.sharded import ShardedGroup
 from rlvr.stages.user_code import UserCode
 from rlvr.stages.worker import advice
@@ -88,12 +88,20 @@ class _GatheringEngine:
     def sample(
         self, requests: Sequence[Request], max_tokens: int, temperature: float
     ) -> list[Completion]:
+        return self._gathered().sample(requests, max_tokens, temperature)
+
+    def advance(
+        self, turns: Mapping[Key, Turn], playing: Collection[Key], temperature: float
+    ) -> dict[Key, Completion]:
+        return self._gathered().advance(turns, playing, temperature)
+
+    def _gathered(self) -> Engine:
         if self._stale:
             shards = _by_plain_name(self._sharded.model)
             for name, weight in _by_plain_name(self._twin.model).items():
                 weight.data = full_tensor(shards[name])
             self._stale = False
-        return self._engine.sample(requests, max_tokens, temperature)
+        return self._engine
 
     def release(self) -> None:
         self._engine.release()
