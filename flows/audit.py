@@ -14,7 +14,8 @@ def audit(spec: Spec, verifier: Verifier) -> None:
     """Try cheap cheats on the training problems. What they break does not end the run."""
     problems = spec.train_problems
     try:
-        found = audit_problems(problems.at(sample_places(len(problems))), verifier)
+        sample = problems.at(sample_places(len(problems)))
+        found = audit_problems(sample, verifier, spec.params.rollout.environment)
     except UserError as error:
         found = Audit(notes=[f"It broke off: {str(error)!r}"])
     found.fingerprint = spec.identity.rewards(problems.fingerprint)

@@ -20,7 +20,8 @@ def prepare(spec: Spec, verifier: Verifier) -> None:
         later = []
         for after, phase in spec.params.later_data().items():
             check = verifiers.enter_context(Verifier(phase.verify, spec.code)).check_problems
-            later.append(stage.Later(after, phase.data.train, check, phase.verify.is_built_in))
+            needs = (phase.verify.is_built_in, phase.rollout.sets_the_task)
+            later.append(stage.Later(after, phase.data.train, check, *needs))
         lines = stage.prepare(
             spec.params.data,
             load_tokenizer(spec.base_model),
@@ -28,6 +29,7 @@ def prepare(spec: Spec, verifier: Verifier) -> None:
             spec.code.root,
             spec.problems,
             needs_gold=spec.params.verify.is_built_in,
+            plays=spec.params.rollout.sets_the_task,
             later=later,
             code=spec.code,
         )

@@ -1,7 +1,7 @@
 """Rollouts as one batch of arrays, from the engine to the loss.
 
 A sample is prompt ids, then tokens with a `loss_mask` and aligned log-probs. In a single turn the
-mask is all true. An episode has its observations among the tokens, and a `Conversation` beside them.
+mask is all true. An episode has observations among its tokens, and a `Conversation` beside them.
 """
 
 import json

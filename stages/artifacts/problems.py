@@ -37,7 +37,8 @@ class Problem:
     """The gold answer as text; empty for code."""
     checks: dict[str, Any] = field(default_factory=dict)
     """What else the verifier needs: a `tolerance` for math, the tests for code, the `options`
-    of a choice, Countdown's `numbers` and `target`, the `roles` of knights and knaves."""
+    of a choice, Countdown's `numbers` and `target`, the `roles` of knights and knaves;
+    and `data.prefill`, where it opens the response."""
     columns: dict[str, Any] = field(default_factory=dict)
     """The row's other columns, as plain JSON data."""
     prompt_ids: list[int] = field(default_factory=list)
@@ -50,6 +51,8 @@ class Problem:
     """The name of the source that it came from, in a set of several."""
     verifier: str | None = None
     """That source's own, in place of `verify.verifier`."""
+    environment: str | None = None
+    """Likewise in place of `rollout.environment`."""
     replaced: dict[str, Any] = field(default_factory=dict, compare=False)
     """The cells that `id`, `prompt` and `answer` were read from, for TRL's and verl's rewards.
     They are in no fingerprint, so such a reward can join a run that began without them."""
@@ -69,7 +72,7 @@ SCHEMA = pa.schema(
     }
 )
 JSON_COLUMNS = ("prompt", "checks", "columns", "replaced")
-OF_THE_SOURCE = ("source", "verifier")
+OF_THE_SOURCE = ("source", "verifier", "environment")
 """Columns that a file has only if some problem fills them."""
 
 
@@ -110,6 +113,8 @@ def write_problems(
             table = table.append_column(name, pa.array(values, pa.string()))
     if any(origins["verifier"]):
         content.update(json.dumps(origins["verifier"]).encode())
+    if any(origins["environment"]):
+        content.update(json.dumps({"environment": origins["environment"]}).encode())
     if weights:
         facts["weights"] = dict(weights)
         content.update(json.dumps([origins["source"], facts["weights"]]).encode())

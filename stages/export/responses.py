@@ -8,7 +8,6 @@ from rlvr.stages.errors import UserError
 from rlvr.stages.export.row_files import Row, is_loadable
 from rlvr.stages.params.data import SourceParams
 from rlvr.stages.prepare.framing import framed_messages
-from rlvr.stages.prepare.layouts import Entry
 from rlvr.stages.prepare.prompts import PromptEncoder
 from rlvr.stages.verify.marks import REASONING
 
@@ -16,14 +15,8 @@ Messages = list[dict[str, str]]
 
 
 def opening(problem: Problem, sources: Sequence[SourceParams], encoder: PromptEncoder) -> Messages:
-    """The chat as the model saw it. Its last message is the start of the assistant's, if any.
-
-    A stored problem does not name its source, whose template may frame it. So each is tried.
-    """
-    for source in sources:
-        entry = Entry(problem, f"problem {problem.id}", source)
-        if next(encoder.encode([entry])).ids != problem.prompt_ids:
-            continue
+    """The chat as the model saw it. Its last message is the start of the assistant's, if any."""
+    if entry := encoder.entry_of(problem, sources):
         messages = framed_messages(entry, encoder.data)
         if messages[-1]["role"] == "assistant":
             return messages

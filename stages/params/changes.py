@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import JsonValue, PositiveInt, field_validator
 
 from rlvr.stages.params.dotted import assign, is_within
+from rlvr.stages.params.rollout import STEP_LIMITS
 from rlvr.stages.params.section import Section
 
 CHANGES, DATA, REWARDS = "train.changes", "data.train", "verify.rewards"
@@ -19,10 +20,7 @@ FIXED = {
     "data": "it decides the eval sets too. A source in data.train can have a prompt_template",
     **dict.fromkeys(("train", "evaluate", "compute", "cluster", "rollout.engine"), ANY_TIME),
     "verify.timeout": ANY_TIME,
-    **{
-        f"rollout.{key}": ANY_TIME
-        for key in ("step_timeout", "max_observation_chars", "max_faults", "concurrency")
-    },
+    **{f"rollout.{key}": ANY_TIME for key in STEP_LIMITS},
     **{f"verify.sandbox.{key}": ANY_TIME for key in ("launcher", "image", "timeout", "memory_mb")},
 }
 """What cannot change after an iteration, and why."""

@@ -25,6 +25,7 @@ INFORMED = ROLLOUT.when(lambda p: beliefs_from(p))
 CALCULATOR, PYTHON = "builtin:calculator", "builtin:python"
 TURN_SETTINGS = ("stop", "environment", "tools", "max_turns", "turn_tokens")
 """They say what a response is, in training and in evaluation alike."""
+STEP_LIMITS = ("step_timeout", "max_observation_chars", "max_faults", "concurrency")
 MOST_STOPS, LONGEST_STOP = 64, 256
 
 
@@ -36,6 +37,11 @@ STOPPING = _in_turns(lambda p: p.rollout.stop)
 WITH_ENVIRONMENT = _in_turns(lambda p: p.rollout.environment)
 WITH_TOOLS = _in_turns(lambda p: p.rollout.tools)
 PLAYING = _in_turns(lambda p: p.rollout.plays)
+
+
+def sets_the_task(environment: str | None) -> bool:
+    """Whether it may bring its own opening and reward, so that a row needs neither."""
+    return environment not in (None, CALCULATOR)
 
 
 def check_environment(name: str | None) -> str | None:
@@ -68,7 +74,7 @@ class RolloutParams(Section):
     environment: Annotated[
         str | None,
         AfterValidator(check_environment),
-        PREPARE.when(lambda p: p.rollout.environment),
+        PREPARE.when(lambda p: p.rollout.sets_the_task),
         *WITH_ENVIRONMENT,
     ] = None
     tools: Annotated[list[str], *WITH_TOOLS] = Field(default_factory=list)
@@ -95,6 +101,10 @@ class RolloutParams(Section):
     def plays(self) -> bool:
         """Whether every problem is an episode. A source may have an environment of its own."""
         return bool(self.environment or self.tools)
+
+    @property
+    def sets_the_task(self) -> bool:
+        return sets_the_task(self.environment)
 
     @field_validator("stop", "tools", mode="before")
     @classmethod

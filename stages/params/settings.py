@@ -120,7 +120,7 @@ class Params(Section):
         return self.changed("train", changes=[c for c in self.train.changes if c.after < iteration])
 
     def for_evaluation(self, iteration: int) -> Self:
-        """Those that score that iteration's policy: its length and turns, and what decides a verdict.
+        """Those that score that iteration's policy: its length, turns and what decides a verdict.
 
         The rest stays as the run began, so that a branch and its trunk are scored alike.
         """

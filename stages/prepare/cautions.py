@@ -28,7 +28,7 @@ def file_warnings(drafts: Sequence[Draft]) -> Iterator[str]:
             noted[note].append(draft.where)
     for note, places in noted.items():
         yield f"{places[0]}: {note} ({len(places):,} of {len(drafts):,} rows)."
-    graded = [draft for draft in drafts if draft.needs_gold and not draft.fault]
+    graded = [draft for draft in drafts if draft.needs_gold and not (draft.fault or draft.plays)]
     compared = [draft for draft in graded if draft.task == "math"]
     yield from _of_puzzles(compared)
     if _are_classes(compared):

@@ -16,6 +16,8 @@ class Draft:
     source: SourceParams
     needs_gold: bool
     needs_prompt: bool
+    plays: bool = False
+    """Its environment may open and reward the episode: a gold is read, but none is required."""
 
     id: str = ""
     task: Task = "math"
@@ -46,7 +48,7 @@ class Draft:
     def fault(self) -> str | None:
         if self.needs_prompt and self.prompt_fault:
             return self.prompt_fault
-        return self.gold_fault if self.needs_gold else None
+        return self.gold_fault if self.needs_gold and not self.plays else None
 
     @property
     def text(self) -> str:
@@ -79,7 +81,8 @@ class Draft:
             found = columns.present(self.cells, usual) or columns.filled(self.cells, others)
         if found:
             return found[0]
-        if named or {"prompt": self.needs_prompt, "answer": self.needs_gold}.get(what):
+        required = {"prompt": self.needs_prompt, "answer": self.needs_gold and not self.plays}
+        if named or required.get(what):
             sought = f"no column {named!r}" if named else f"no {what} column ({', '.join(usual)})"
             remedy = f"{{path: {self.source.path}, {what}_column: NAME}}"
             self.lacks[what] = f"{self.lacking(sought)} Name the right one in the source: {remedy}"

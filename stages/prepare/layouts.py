@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -36,10 +37,15 @@ class Entry:
     """Why the row cannot be used."""
     doubt: str | None = None
     """Why its gold may be incomplete. Such a row is evaluated as published, but not trained on."""
+    plays: bool = False
+    """Its environment may give the reward, so its gold is not checked."""
+    variant: str = ""
+    """Tells it from the other rows with its prompt, as a game's hidden word does."""
 
     @cached_property
     def key(self) -> str:
-        return content_key(self.problem.prompt)
+        key = content_key(self.problem.prompt)
+        return digest([key, self.variant]) if self.variant else key
 
     def changed(self, **fields: Any) -> "Entry":
         return replace(self, problem=replace(self.problem, **fields))
@@ -93,23 +99,47 @@ def read_row(draft: Draft) -> None:
         draft.used.add(column)
         draft.id = as_text(columns.lookup(draft.cells, column)).strip()
     # Or a file's tests would all be in memory twice. The user's verifier needs them.
-    if draft.task == "code" and draft.prompt and draft.needs_gold:
+    if draft.task == "code" and draft.prompt and draft.needs_gold and not draft.plays:
         draft.cells = {name: cell for name, cell in draft.cells.items() if name not in draft.used}
 
 
 def as_entry(draft: Draft) -> Entry:
     questions.place_reply(draft)
     prompt, fault = draft.prompt, draft.fault
-    answer = "" if draft.gold_fault and draft.needs_gold else draft.answer
+    is_compared = draft.needs_gold and not draft.plays
+    answer = "" if draft.gold_fault and is_compared else draft.answer
     id = draft.id or (content_key(prompt) if prompt else digest(plain(draft.cells)))
     if any(not text.isascii() and SURROGATE.search(text) for text in (id, answer, draft.text)):
         fault = r"the text holds half of a character (a lone \ud800 to \udfff)"
     others = {name: plain(value) for name, value in draft.cells.items() if name not in draft.used}
     replaced = {name: plain(value) for name, value in draft.cells.items() if name in draft.used}
     problem = Problem(id, draft.task, prompt, answer, draft.checks, others, replaced=replaced)
-    return Entry(
-        problem, draft.where, draft.source, fault, draft.doubt if draft.needs_gold else None
-    )
+    doubt = draft.doubt if is_compared else None
+    return Entry(problem, draft.where, draft.source, fault, doubt, draft.plays)
+
+
+def told_apart(entries: list[Entry]) -> list[Entry]:
+    """An environment reads the whole row, so rows with one prompt may be different problems.
+
+    With no answer even equal rows are, since each group gets another seed.
+    """
+    contents: dict[str, list[str]] = defaultdict(list)
+    variants, seen = [], Counter[str]()
+    for entry in entries:
+        problem = entry.problem
+        cells = digest(
+            [entry.key, problem.answer, problem.columns, "" if problem.answer else problem.id]
+        )
+        seen[cells] += not problem.answer
+        variants.append(f"{cells}-{seen[cells]}")
+        contents[entry.key].append(variants[-1])
+    shared = {key for key, each in contents.items() if len(set(each)) > 1}
+    return [
+        replace(entry, variant=variant)
+        if entry.key in shared or not entry.problem.prompt
+        else entry
+        for entry, variant in zip(entries, variants, strict=True)
+    ]
 
 
 def _read_code(draft: Draft) -> bool:

@@ -37,11 +37,9 @@ def preview_set(source: str, params: Params, root: Path, warn: Warn) -> Screened
         if source == own.name or (root / own.path).resolve() == (root / source).resolve()
     )
     spec, splits = next(named, (spec, splits))
-    needs_gold = params.verify.is_built_in
-    whole = Screened(
-        source, read_entries(spec, root, needs_gold=needs_gold, warn=warn, splits=splits)
-    )
-    return _limited(whole, warn)
+    needs_gold, plays = params.verify.is_built_in, params.rollout.sets_the_task
+    entries = read_entries(spec, root, needs_gold=needs_gold, plays=plays, warn=warn, splits=splits)
+    return _limited(Screened(source, entries), warn)
 
 
 def _limited(whole: Screened, warn: Warn) -> Screened:

@@ -1,20 +1,21 @@
 """From a problem's prompt to the token ids that the model is given."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.errors import UserError
-from rlvr.stages.params.data import DataParams
+from rlvr.stages.params.data import DataParams, SourceParams
 from rlvr.stages.policy.tokenizer import generation_prompt, model_marks
 from rlvr.stages.prepare.formatted_chats import FormattedChats
 from rlvr.stages.prepare.framing import framed_messages
 from rlvr.stages.prepare.layouts import Entry, as_messages
 from rlvr.stages.verify.marks import unusual
 from rlvr.stages.verify.think import opens_reasoning, starts_with_reasoning
-from rlvr.stages.verify.turns import prefill, prompt_text
+from rlvr.stages.verify.turns import prompt_text
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -81,8 +82,14 @@ class PromptEncoder:
     def render(self, entry: Entry) -> str:
         return self._render(entry).text
 
+    def entry_of(self, problem: Problem, sources: Iterable[SourceParams]) -> Entry | None:
+        """A stored problem does not name the source whose template framed it. So each is tried."""
+        entries = (Entry(problem, f"problem {problem.id}", source) for source in sources)
+        return next((e for e in entries if next(self.encode([e])).ids == problem.prompt_ids), None)
+
     def _render(self, entry: Entry) -> _Rendered:
-        messages, opened = framed_messages(entry, self.data), prefill(entry.problem)
+        messages = framed_messages(entry, self.data)
+        opened = messages[-1]["content"] if messages[-1]["role"] == "assistant" else ""
         if not self.is_chat:
             text = "\n\n".join(message["content"] for message in messages)
             return _Rendered(text, opened or self._formatted.reply(text), False)

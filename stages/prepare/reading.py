@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.data import SourceParams, SourceSpec, as_sources
+from rlvr.stages.params.rollout import sets_the_task
 from rlvr.stages.params.source_names import source_names
 from rlvr.stages.params.verify import BUILT_IN_VERIFIERS
 from rlvr.stages.prepare import limits, sources
@@ -18,7 +19,7 @@ from rlvr.stages.prepare.draft import Draft
 from rlvr.stages.prepare.function_rows import function_rows
 from rlvr.stages.prepare.gold import as_number
 from rlvr.stages.prepare.json_rows import json_rows
-from rlvr.stages.prepare.layouts import Entry, as_entry, read_row
+from rlvr.stages.prepare.layouts import Entry, as_entry, read_row, told_apart
 from rlvr.stages.prepare.pictures import leave_out_pictures
 from rlvr.stages.prepare.row_template import row_template
 from rlvr.stages.prepare.rows import Row, Warn, plain
@@ -38,6 +39,7 @@ def read_entries(
     *,
     needs_gold: bool = True,
     needs_prompt: bool = True,
+    plays: bool = False,
     warn: Warn = lambda warning: None,
     splits: Sequence[str] = TRAIN_SPLITS,
     code: UserCode | None = None,
@@ -45,21 +47,25 @@ def read_entries(
 ) -> Iterator[Entry]:
     """Every row, usable or not. `splits` are tried where the source names none.
 
-    `needs_gold` is for the sources that have no verifier of their own. A function is run from
-    `code`, and asked only for the rows that its `limit` and the holdout need.
+    `needs_gold` is for the sources that have no verifier of their own, and `plays` for those with
+    no environment of their own. A function is run from `code`, and asked only for the rows that
+    its `limit` and the holdout need.
     """
     written = as_sources(spec)
     for each, name in zip(written, source_names(written), strict=True):
         source, empty = sources.resolve_benchmark(each, root), True
         compares = source.verifier in BUILT_IN_VERIFIERS if source.verifier else needs_gold
         origin = {"source": name if len(written) > 1 else None, "verifier": source.verifier}
+        origin["environment"] = source.environment
+        is_played = sets_the_task(source.environment) if source.environment else plays
+        needs = (compares, needs_prompt and not is_played, is_played)
         tables: Iterable[Iterator[Row]] = _tables(source, root, splits, warn)
         if sources.is_function(source, root):
             count = limits.needed(source, pooled_holdout)
             tables = [function_rows(source, code or UserCode(root), count, origin["source"])]
         for rows in tables:
             unread = (
-                Draft(row.where, with_known_names(row.cells), source, compares, needs_prompt)
+                Draft(row.where, with_known_names(row.cells), source, *needs)
                 for row in rows
                 if not _is_blank(row)
             )
@@ -81,7 +87,7 @@ def _read_file(unread: Iterator[Draft], warn: Warn) -> list[Entry]:
     entries = [as_entry(draft) for draft in drafts]
     for warning in file_warnings(drafts):
         warn(warning)
-    return entries
+    return told_apart(entries) if entries and entries[0].plays else entries
 
 
 def _read_row(draft: Draft) -> Draft:

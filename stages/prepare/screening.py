@@ -37,6 +37,7 @@ class Screened:
         self.left_out: list[LeftOut] = []
         self._tried: set[str] = set()
         """The keys of the entries that `untried` has given out."""
+        self._passed: set[str] = set()
 
     @property
     def distinct(self) -> int:
@@ -71,9 +72,11 @@ class Screened:
         places = {entry.key: entry.where for entry in reversed(held_out)}
         exact = (places.get(entry.key) for entry in self.entries)
         self.drop("overlap", (where and f"the same as {where}" for where in exact))
-        distinct = list({entry.key: entry for entry in held_out}.values())
-        originals = near_copies.originals(self.entries, distinct)
-        self.drop("near_copy", (f"like {entry.where}" if entry else None for entry in originals))
+        distinct = list({entry.key: entry for entry in held_out if not entry.variant}.values())
+        pairs = zip(self.entries, near_copies.originals(self.entries, distinct), strict=True)
+        self.drop(
+            "near_copy", [f"like {o.where}" if o and not e.variant else None for e, o in pairs]
+        )
 
     def untried(self, pooled_holdout: int, margin: int) -> "Screened":
         """The entries to tokenise and check next, which is slow; then `settle` them.
@@ -93,11 +96,13 @@ class Screened:
         """Take over what became of the entries that `untried` gave."""
         kept = {entry.key: entry for entry in part.entries}
         now = (kept.get(entry.key, entry) for entry in self.entries)
-        self.entries = [e for e in now if e.problem.prompt_ids or e.key not in self._tried]
+        self._passed.update(kept)
+        self.entries = [e for e in now if e.key in self._passed or e.key not in self._tried]
         self.left_out += part.left_out
 
     def tokenise(self, encoder: PromptEncoder) -> None:
         limit = encoder.data.max_prompt_tokens
+        opened = {"prefill": encoder.data.prefill} if encoder.data.prefill else {}
         details: list[str | None] = []
         for index, (ids, opens_think) in enumerate(encoder.encode(self.entries)):
             if ids is None or len(ids) > limit:
@@ -106,8 +111,9 @@ class Screened:
             else:
                 details.append(None)
                 entry = self.entries[index]
+                checks = entry.problem.checks | opened
                 self.entries[index] = entry.changed(
-                    prompt_ids=ids, opens_think=opens_think, marks=encoder.marks
+                    prompt_ids=ids, opens_think=opens_think, marks=encoder.marks, checks=checks
                 )
         self.drop("too_long", details)
 

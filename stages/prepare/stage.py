@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import count, islice
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -38,7 +38,7 @@ Check = Callable[[Sequence[Problem]], list[str | None]]
 Read = Callable[..., Iterator[Entry]]
 """`read_entries`, with the workspace and its code filled in."""
 LEFT_OUT = "left_out.jsonl"
-MAY_CHANGE = {"name", "weight", "limit", "verifier"}
+MAY_CHANGE = {"name", "weight", "limit", "verifier", "environment"}
 """A source with other values of these is still the one that gave up its `holdout`."""
 
 
@@ -49,6 +49,7 @@ class Later(NamedTuple):
     source: SourceSpec
     check: Check
     needs_gold: bool
+    plays: bool = False
 
 
 def prepare(
@@ -59,6 +60,7 @@ def prepare(
     out: Path,
     *,
     needs_gold: bool = True,
+    plays: bool = False,
     later: Sequence[Later] = (),
     code: UserCode | None = None,
 ) -> list[str]:
@@ -69,11 +71,15 @@ def prepare(
     warnings: list[str] = []
     warn = warnings.append
     encoder = _encoder(data, tokenizer, warn)
-    read = partial(read_entries, root=root, code=code, needs_gold=needs_gold, warn=warn)
+    read = partial(
+        read_entries, root=root, code=code, needs_gold=needs_gold, plays=plays, warn=warn
+    )
     train = Screened("train", read(data.train, pooled_holdout=data.pooled_holdout()))
     evals = [_read_eval(name, spec, read) for name, spec in data.eval.items()]
     # Every row of an eval set is kept out of training, also one that is not evaluated here.
-    published = [entry for one in evals for entry in one.entries if entry.problem.prompt]
+    published = [
+        entry for one in evals for entry in one.entries if entry.problem.prompt or entry.variant
+    ]
     for one in evals:
         one.drop_unusable_and_repeated()
     _screen(train, published)
@@ -118,11 +124,14 @@ def prepare_eval_set(
     path: Path,
     *,
     needs_gold: bool = True,
+    plays: bool = False,
     code: UserCode | None = None,
 ) -> list[str]:
     """Write one eval set to `path`, as `prepare` would; return lines for the terminal."""
     warnings: list[str] = []
-    read = partial(read_entries, root=root, code=code, needs_gold=needs_gold, warn=warnings.append)
+    read = partial(
+        read_entries, root=root, code=code, needs_gold=needs_gold, plays=plays, warn=warnings.append
+    )
     one = _read_eval(name, spec, read)
     one.drop_unusable_and_repeated()
     encoder = _encoder(data, tokenizer, warnings.append)
@@ -170,7 +179,12 @@ def _read_later(
                 f"{source.path} has a `holdout` in the change after {later.after}, but the eval "
                 "sets are those that the run began with. Name its held-out rows in data.eval."
             )
-    entries = read(later.source, needs_gold=later.needs_gold, pooled_holdout=data.pooled_holdout())
+    entries = read(
+        later.source,
+        needs_gold=later.needs_gold,
+        plays=later.plays,
+        pooled_holdout=data.pooled_holdout(),
+    )
     train = Screened(f"train after {later.after}", entries)
     _screen(train, evaluated)
     _tokenise_and_check([train], encoder, later.check)
@@ -220,9 +234,9 @@ def _tokenise_and_check(
             return
         for part in parts:
             part.tokenise(encoder)
-        reasons = iter(check([entry.problem for part in parts for entry in part.entries]))
+        reasons = iter(check([e.problem for part in parts for e in part.entries if not e.plays]))
         for one, part in zip(sets, parts, strict=True):
-            part.drop("ungradable", islice(reasons, len(part.entries)))
+            part.drop("ungradable", [None if e.plays else next(reasons) for e in part.entries])
             one.settle(part)
 
 
