@@ -12,7 +12,7 @@ from rlvr.stages.artifacts.fingerprint import file_checksum
 from rlvr.stages.artifacts.layout import IterationFiles
 from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.artifacts.samples import read_rewards, write_rewards
-from rlvr.stages.verify.stage import fault_warnings, score_rollouts
+from rlvr.stages.verify.stage import clipping_warning, fault_warnings, score_rollouts
 from rlvr.stages.verify.verdict import Attempt, Sampled
 from rlvr.stages.verify.verifier import Verifier
 
@@ -36,6 +36,9 @@ def verify(spec: Spec, verifier: Verifier, files: IterationFiles, draw: int = 0)
     write_rewards(files.table("rewards", draw), rewards, fingerprint, **facts)
     for message in fault_warnings(rewards):
         warn(message)
+    if not verifier.has_clipped and (clipping := clipping_warning(rewards)):
+        verifier.has_clipped = True
+        warn(clipping)
     if files.is_pilot:
         say(f"pilot: {sum(reward.correct for reward in rewards)} of {len(rewards)} correct")
 

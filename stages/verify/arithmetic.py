@@ -1,30 +1,21 @@
-"""`builtin:arithmetic`: the model writes `calc(48 - 19)`, and the verifier works it out.
-
-Nothing is run: four operations on exact fractions, in a text too short to cost anything.
-"""
+"""`builtin:arithmetic`: the model writes `calc(48 - 19)`, and the verifier works it out."""
 
 import re
-from collections import deque
 from collections.abc import Sequence
 from fractions import Fraction
-from itertools import accumulate, islice
+from itertools import islice
 
+from rlvr.stages.verify.four_operations import CALL, LONGEST, bracketed, work_out
 from rlvr.stages.verify.math import stance
 from rlvr.stages.verify.math.alternatives import offered_after, offered_before
 from rlvr.stages.verify.math.mentions import values
 from rlvr.stages.verify.math.notation import tidy
-from rlvr.stages.verify.math.numbers import GROUPED, Number, exactly, read_number, same_number
+from rlvr.stages.verify.math.numbers import Number, exactly, read_number, same_number
 from rlvr.stages.verify.math.question import question_of
 from rlvr.stages.verify.math.statements import Claim
 from rlvr.stages.verify.verdict import Attempt, Verdict
 
-LONGEST = 200
-"""Characters in an expression. With no powers, that also bounds the digits of its value."""
 MOST_CALLS = 8
-CALL = re.compile(r"\bcalc\(")
-NUMBER = re.compile(rf"\$?((?:{GROUPED}|\d+)(?:\.\d*)?|\.\d+)(%?)", re.ASCII)
-TOKEN = re.compile(rf"{NUMBER.pattern}|\S", re.ASCII)
-SIGNS = str.maketrans("\u00d7x\u00b7\u00f7\u2212", "***/-")
 
 
 class ArithmeticGrader:
@@ -44,18 +35,6 @@ class ArithmeticGrader:
 
     def close(self) -> None:
         """It holds no process."""
-
-
-def work_out(expression: str) -> Fraction | None:
-    """The exact value; None if the text is too long, is not arithmetic, or divides by zero."""
-    if len(expression) > LONGEST:
-        return None
-    tokens = deque(match[0] for match in TOKEN.finditer(expression.translate(SIGNS)))
-    try:
-        value = _sum(tokens)
-    except (IndexError, ValueError, ZeroDivisionError):
-        return None
-    return None if tokens else value
 
 
 def _verdict(attempt: Attempt) -> Verdict:
@@ -99,37 +78,7 @@ def _calls(response: str) -> list[Claim]:
 
 def _claim(response: str, call: re.Match[str]) -> Claim:
     """A call that does not close in time keeps its opening bracket, and so has no value."""
-    text = response[call.end() : call.end() + LONGEST + 1]
-    depths = list(accumulate((character == "(") - (character == ")") for character in text))
-    if -1 not in depths:
-        return Claim(call.start(), call.end(), f"({text}", "box")
-    length = depths.index(-1)
-    return Claim(call.start(), call.end() + length + 1, text[:length].strip(), "box")
-
-
-def _sum(tokens: deque[str]) -> Fraction:
-    value = _product(tokens)
-    while tokens and tokens[0] in ("+", "-"):
-        sign = 1 if tokens.popleft() == "+" else -1
-        value += sign * _product(tokens)
-    return value
-
-
-def _product(tokens: deque[str]) -> Fraction:
-    value = _factor(tokens)
-    while tokens and tokens[0] in ("*", "/"):
-        value = value * _factor(tokens) if tokens.popleft() == "*" else value / _factor(tokens)
-    return value
-
-
-def _factor(tokens: deque[str]) -> Fraction:
-    token = tokens.popleft()
-    if token == "-":
-        return -_factor(tokens)
-    if number := NUMBER.fullmatch(token):
-        return Fraction(number[1].replace(",", "")) / (100 if number[2] else 1)
-    if token == "(":
-        value = _sum(tokens)
-        if tokens.popleft() == ")":
-            return value
-    raise ValueError(token)
+    if (text := bracketed(response, call.end())) is None:
+        begun = response[call.end() : call.end() + LONGEST + 1]
+        return Claim(call.start(), call.end(), f"({begun}", "box")
+    return Claim(call.start(), call.end() + len(text) + 1, text.strip(), "box")

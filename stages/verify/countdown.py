@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from rlvr.stages.artifacts.problems import Problem
-from rlvr.stages.verify.arithmetic import LONGEST, work_out
 from rlvr.stages.verify.claims import (
     MARKER,
     MOST_CLAIMS,
@@ -18,6 +17,7 @@ from rlvr.stages.verify.claims import (
     lead,
     stands,
 )
+from rlvr.stages.verify.four_operations import LONGEST, work_out
 from rlvr.stages.verify.verdict import Attempt, Verdict
 
 _SPELLINGS = [

@@ -51,7 +51,7 @@ def take_pipes() -> tuple[TextIO, Reply]:
 
 
 def failure(error: BaseException) -> dict[str, Any]:
-    return {"failure": {"kind": _kind(error), "message": f"raised {_describe(error)}"}}
+    return {"failure": {"kind": _kind(error), "message": f"raised {described(error)}"}}
 
 
 def _run(handler: Callable[..., Any], arguments: list[Any], seconds: float) -> dict[str, Any]:
@@ -94,7 +94,7 @@ def _is_network_error(error: BaseException) -> bool:
     return not isinstance(error, BrokenPipeError) and any(map(NETWORK_ERRORS.search, names))
 
 
-def _describe(error: BaseException) -> str:
+def described(error: BaseException) -> str:
     """One line that is the same on every machine, because it is stored."""
     text = f"{type(error).__name__}: {error}".replace(f"{Path.cwd()}{os.sep}", "")
     text = re.sub(r" at 0x[0-9a-f]+", "", " ".join(text.split()))

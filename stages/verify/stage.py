@@ -1,6 +1,8 @@
 """Rollouts in, rewards out.
 
 reward = task + format_weight * format + length + the sum of weight * each user reward
+
+An environment's summed reward is the task's, unless the user has a verifier.
 """
 
 import math
@@ -39,15 +41,33 @@ def score_rollouts(
     """`problems[i]` is the problem that row i answers."""
     params = verifier.params
     attempts = [Sampled.of(problems[row], rollouts, row) for row in range(len(rollouts))]
-    cut = [not finished and params.truncated != "grade" for finished in rollouts["finished"]]
-    graded = iter(
-        verifier.grade([a for a, is_cut in zip(attempts, cut, strict=True) if not is_cut])
-    )
-    verdicts = [Verdict.of("truncated") if is_cut else next(graded) for is_cut in cut]
-    return [
-        _reward(rollouts, row, scored, params, max_tokens)
-        for row, scored in enumerate(add_rewards(attempts, verdicts, verifier))
-    ]
+    paid = [_paid(attempt, verifier) for attempt in attempts]
+    settled = [_without_grading(a, own, params) for a, own in zip(attempts, paid, strict=True)]
+    graded = iter(verifier.grade([a for a, v in zip(attempts, settled, strict=True) if not v]))
+    verdicts = [verdict or next(graded) for verdict in settled]
+    scored = {row: Scored(verdict, {"task": 0.0}) for row, verdict in enumerate(verdicts)}
+    whole = [row for row, broke in enumerate(rollouts["fault"]) if not broke]
+    added = add_rewards([attempts[n] for n in whole], [verdicts[n] for n in whole], verifier)
+    for row, each in zip(whole, added, strict=True):
+        task = paid[row]
+        scored[row] = each if task is None else replace(each, parts=each.parts | {"task": task})
+    return [_reward(rollouts, row, each, params, max_tokens) for row, each in scored.items()]
+
+
+def _paid(attempt: Sampled, verifier: Verifier) -> float | None:
+    """The environment's reward, where that is the task's."""
+    reward: float | None = attempt.column("environment_reward")
+    return reward if reward is not None and verifier.is_built_in(attempt.problem) else None
+
+
+def _without_grading(attempt: Sampled, paid: float | None, params: VerifyParams) -> Verdict | None:
+    if broke := attempt.column("fault"):
+        return Verdict.of(FAULT + broke)
+    if paid is not None:
+        score = min(1.0, max(0.0, round(paid, 12)))  # ten steps of 0.1 are a full score
+        return Verdict(score == 1, score, "correct" if score == 1 else "wrong")
+    is_cut = not attempt.column("finished") and params.truncated != "grade"
+    return Verdict.of("truncated") if is_cut else None
 
 
 def add_rewards(
@@ -79,6 +99,15 @@ def add_rewards(
 def length_penalty(length: int, max_tokens: int, buffer: int) -> float:
     """DAPO's: 0 up to `max_tokens - buffer` tokens, then falling linearly to -1 at `max_tokens`."""
     return max(-1.0, min(0.0, (max_tokens - buffer - length) / buffer))
+
+
+def clipping_warning(rewards: Sequence[Reward]) -> str | None:
+    if all(abs(each.parts["task"] - each.score) < 1e-9 for each in rewards):
+        return None
+    return (
+        "An environment's summed reward lies outside 0 to 1. It trains as it is, but accuracy and "
+        "HA-DW use it clipped to that range."
+    )
 
 
 def fault_warnings(rewards: Sequence[Reward | Verdict]) -> list[str]:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from rlvr.stages.artifacts.batch import Conversation
 from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.params.verify import UserFunction
 from rlvr.stages.verify.verdict import Attempt, Sampled
@@ -44,45 +45,65 @@ def _groups(attempts: Sequence[Attempt]) -> list[list[int]]:
 
 
 def _plain(attempt: Attempt) -> dict[str, Any]:
-    problem = attempt.problem
+    row = row_of(attempt.problem)
+    if episode := _conversation(attempt):
+        row |= {"messages": episode.messages, "environment_reward": episode.environment_reward}
+    return {"response": attempt.response, "row": row}
+
+
+def row_of(problem: Problem) -> dict[str, Any]:
     fields = {name: getattr(problem, name) for name in ("id", "task", "prompt", "answer")}
-    return {"response": attempt.response, "row": problem.columns | fields}
+    return problem.columns | fields
+
+
+def _conversation(attempt: Attempt) -> Conversation | None:
+    return attempt.conversation() if isinstance(attempt, Sampled) else None
 
 
 def _verl(attempt: Attempt) -> dict[str, Any]:
-    cells = _cells(attempt.problem)
+    cells = cells_of(attempt.problem)
     model, extra = cells.get("reward_model"), cells.get("extra_info") or {}
     holder = model if isinstance(model, dict) and "ground_truth" in model else cells
+    episode = _conversation(attempt)
+    turns = len(episode.replies) + 1 if episode else None  # verl counts the prompt and both sides
     given = {
         "data_source": cells.get("data_source", attempt.problem.source),
         "solution_str": attempt.response,
         "ground_truth": holder.get("ground_truth", attempt.problem.answer),
-        "extra_info": {"num_turns": None} | extra if isinstance(extra, dict) else extra,
+        "extra_info": {"num_turns": turns} | extra if isinstance(extra, dict) else extra,
     }
     return {"given": given}
 
 
 def _trl(group: list[Attempt], conversational: bool, steps: int) -> dict[str, Any]:
-    first, rows = group[0], [_cells(each.problem) for each in group]
+    first, rows = group[0], [cells_of(each.problem) for each in group]
     names = dict.fromkeys(name for row in rows for name in row if name not in NO_COLUMNS)
     given: dict[str, Any] = {name: [row.get(name) for row in rows] for name in names}
     prompt, texts = first.problem.prompt, [each.response for each in group]
-    if conversational and isinstance(prompt, str):
+    episodes = list(filter(None, map(_conversation, group)))
+    if (conversational or episodes) and isinstance(prompt, str):
         prompt = [{"role": "user", "content": prompt}]
     replies = [[{"role": "assistant", "content": text}] for text in texts]
+    if episodes:
+        replies = [each.replies for each in episodes]
+        given["environments"] = [each.environment_state for each in episodes]
     done = max(first.column("iteration") - 1, 0) if isinstance(first, Sampled) else 0
     given |= {
         "prompts": [prompt] * len(group),
         "completions": texts if isinstance(prompt, str) else replies,
-        "completion_ids": [
-            each.column("token_ids").tolist() if isinstance(each, Sampled) else None
-            for each in group
-        ],
+        "completion_ids": list(map(_own_ids, group)),
         "trainer_state": {"global_step": done, "max_steps": steps},
     }
-    return {"given": given, "is_mixed": first.problem.source is not None}
+    return {"given": given, "is_mixed": first.problem.source is not None, "played": bool(episodes)}
 
 
-def _cells(problem: Problem) -> dict[str, Any]:
+def _own_ids(attempt: Attempt) -> list[int] | None:
+    """Without an episode's observations, so that a length penalty counts only the policy's."""
+    if not isinstance(attempt, Sampled):
+        return None
+    return list(attempt.column("token_ids")[attempt.column("loss_mask")].tolist())
+
+
+def cells_of(problem: Problem) -> dict[str, Any]:
     """The row as its file has it. Where it has no column `answer`, that is the gold."""
     return {"answer": problem.answer} | problem.replaced | problem.columns

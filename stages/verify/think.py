@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rlvr.stages.artifacts.problems import Marks, Problem
 from rlvr.stages.verify.marks import ASKED_REASONING, REASONING, TURN_ENDS
-from rlvr.stages.verify.turns import LABEL, opens_turn
+from rlvr.stages.verify.turns import LABEL, opens_turn, prefill
 
 MOST_LABELS = MOST_BLOCKS = 32
 """A response with more lines such as `Question:`, or more blocks, ends at the next one."""
@@ -20,6 +20,7 @@ _BLOCK = r"```[\w+#-]*+[ \t\r]*+\n(?:[^`]++|`(?!``))*+```(?![\w`])"
 _STRING = r'''"""(?s:.*?)"""|\'\'\'(?s:.*?)\'\'\'|"[^"\n]*+"|(?<!\w)'[^'\n]*+\''''
 _BLOCKS, _BLOCKS_AND_STRINGS = re.compile(_BLOCK), re.compile(f"{_BLOCK}|{_STRING}")
 _BOX = re.compile(r"<\|begin_of_box\|>([^<]*+)<\|end_of_box\|>")  # GLM's
+_ANSWER_MARK = re.compile(r"(?:\\boxed\{|\bcalc\(|<answer>|####)\s*\Z")
 _SPECIAL_TOKEN = re.compile(r"<\|\w{3,}+\|>")
 
 
@@ -41,7 +42,7 @@ def graded_text(problem: Problem, response: str) -> str | None:
     blocks, end = _read(problem, response)
     if blocks and blocks[-1].end is None:
         return None
-    text = response[blocks[-1].end if blocks else 0 : end]
+    text = response[blocks[-1].end : end] if blocks else _begun_answer(problem) + response[:end]
     if blocks and not text.strip() and _opening(response, blocks[0]) in ASKED_REASONING:
         text = response[: blocks[0].start]
     if problem.task == "code" or "<|" not in text:
@@ -69,6 +70,16 @@ def opens_reasoning(prompt: str, prefill: str = "", marks: Marks = NO_MARKS) -> 
     blocks = _read(Problem("", "math", "", "", marks=marks), prefill)[0] if prefill else []
     ends_in_mark = prompt.rstrip()[-100:].lower().endswith(tuple(_table(marks).closing))
     return ends_in_mark or bool(blocks and blocks[-1].end is None)
+
+
+def after_reasoning(text: str, is_open: bool, marks: Marks) -> int:
+    """Where the reasoning ends that opens a turn. `is_open`: the prompt has begun it."""
+    table, opening = _table(marks), starts_with_reasoning(text, marks).lower()
+    if not (is_open or opening):
+        return 0
+    awaited = [table.closing[opening]] if opening else table.closing.values()
+    ends = (mark.end() for mark in table.pattern.finditer(text) if mark[0].lower() in awaited)
+    return next(ends, len(text))
 
 
 def starts_with_reasoning(text: str, marks: Marks) -> str:
@@ -169,6 +180,12 @@ class _Reader:
         while self._quote[1] <= found.start():
             self._quote = next(self._quotes, (len(self.response), len(self.response)))
         return self._quote[0] < found.start()
+
+
+def _begun_answer(problem: Problem) -> str:
+    """The mark of an answer that a prefill ends in, and that the response fills."""
+    found = _ANSWER_MARK.search(prefill(problem)[-40:])
+    return found[0] if found else ""
 
 
 def _opening(response: str, block: _Block) -> str:

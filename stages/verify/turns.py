@@ -79,11 +79,11 @@ def prompt_text(problem: Problem) -> str:
 
 
 def prefill(problem: Problem) -> str:
-    """The assistant's message that ends a chat, and that a response continues."""
+    """The assistant's message that ends a chat, or else `data.prefill`. A response continues it."""
     match problem.prompt:
         case [*_, {"role": "assistant", "content": str(content)}]:
             return content
-    return ""
+    return str(problem.checks.get("prefill", ""))
 
 
 def _restates(line: str, problem: Problem) -> bool:

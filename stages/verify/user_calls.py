@@ -56,7 +56,7 @@ def _verl(function: Function, given: dict[str, Any], options: dict[str, Any]) ->
 
 
 def _trl(
-    function: Function, given: dict[str, Any], options: dict[str, Any], is_mixed: bool
+    function: Function, given: dict[str, Any], options: dict[str, Any], is_mixed: bool, played: bool
 ) -> tuple[Any, Reader]:
     count = len(given["completions"])
     metrics: dict[str, list[float]] = {}
@@ -64,6 +64,8 @@ def _trl(
     given["trainer_state"] = SimpleNamespace(**given["trainer_state"])
     given["log_metric"] = lambda name, value: metrics.setdefault(name, []).append(float(value))
     given["log_extra"] = lambda column, values: extras.setdefault(column, []).extend(values)
+    if played:
+        given["environments"] = [SimpleNamespace(**state) for state in given["environments"]]
     if is_mixed:  # As in one table of all sources, where the others' columns are null.
         given = {name: [None] * count for name in _required(function)} | given
 

@@ -131,5 +131,9 @@ def _limits(function: UserFunction) -> Limits:
 
 
 def fault(reference: str, what_happened: str) -> str:
-    shown = Path(reference).name if Path(reference).is_absolute() else reference
-    return f"{FAULT}{shown} {what_happened}"
+    return f"{FAULT}{shown_name(reference)} {what_happened}"
+
+
+def shown_name(reference: str) -> str:
+    """A status is stored, and so names no folder of this machine."""
+    return Path(reference).name if Path(reference).is_absolute() else reference

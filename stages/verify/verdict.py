@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
-from rlvr.stages.artifacts.batch import Batch
+from rlvr.stages.artifacts.batch import Batch, Conversation
 from rlvr.stages.artifacts.problems import Problem
 
 FAULT = "fault: "
@@ -16,6 +16,8 @@ def met_a_limit(status: str) -> bool:
     faults = (
         "ran past verify.timeout",
         f"ran past {OWN_TIMEOUT}",
+        "ran past rollout.step_timeout",
+        "than rollout.max_observation_chars",
         "MiB of memory",
         "raised MemoryError",
     )
@@ -35,12 +37,23 @@ class Sampled(Attempt):
 
     @classmethod
     def of(cls, problem: Problem, rollouts: Batch, row: int) -> Self:
+        if (opens_think := rollouts["opens_think"][row]) is not None:
+            problem = _of_the_last_turn(problem, opens_think, rollouts["turns"][row])
         attempt = cls(problem, rollouts["text"][row])
         attempt._rollouts, attempt._row = rollouts, row
         return attempt
 
     def column(self, name: str) -> Any:
         return self._rollouts[name][self._row]
+
+    def conversation(self) -> Conversation | None:
+        return self._rollouts.conversation(self._row)
+
+
+def _of_the_last_turn(problem: Problem, opens_think: bool, turns: int) -> Problem:
+    """A prefill opens only the first."""
+    checks = problem.checks | {"prefill": ""} if turns > 1 and "prefill" in problem.checks else None
+    return replace(problem, opens_think=opens_think, checks=checks or problem.checks)
 
 
 @dataclass(frozen=True)

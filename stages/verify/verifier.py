@@ -34,7 +34,9 @@ class Verifier(AbstractContextManager["Verifier"]):
     ) -> None:
         """`steps` is the length of the run, which a reward in TRL's style may ask for."""
         self.params = params
-        self._workers = workers or min(_cores(), MOST_WORKERS)
+        self.has_clipped = False
+        """The user has been told that a score is a clipped reward."""
+        self._workers = workers or workers_here()
         self.functions = UserFunctions(
             params.user_functions(), code, params.timeout, self._workers, steps
         )
@@ -169,6 +171,10 @@ def _each(
     function: Callable[..., Result], *settings: object
 ) -> Callable[[list[Any]], list[Result]]:
     return lambda items: [function(item, *settings) for item in items]
+
+
+def workers_here() -> int:
+    return min(_cores(), MOST_WORKERS)
 
 
 def _cores() -> int:

@@ -14,7 +14,8 @@ from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.verify import VerifyParams
 from rlvr.stages.user_code import UserCode
-from rlvr.stages.verify.arithmetic import LONGEST, MOST_CALLS, work_out
+from rlvr.stages.verify.arithmetic import MOST_CALLS
+from rlvr.stages.verify.four_operations import LONGEST, work_out
 from rlvr.stages.verify.verifier import Verifier
 
 VERIFIER = Verifier(VerifyParams(verifier="builtin:arithmetic"), UserCode(Path()))

@@ -1,5 +1,6 @@
 """Grades responses to code problems in a pool of warm sandboxes."""
 
+import json
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -66,6 +67,12 @@ class CodeGrader(AbstractContextManager["CodeGrader"]):
             self._verdict(report, len(problem.checks["tests"]), code)
             for (problem, _), code, report in zip(pairs, codes, reports, strict=True)
         ]
+
+    def run_script(self, code: str, seed: int) -> Report:
+        """With no input and no tests, for its `output`. `seed` is for its `random`."""
+        checks = json.dumps({"kind": "script", "for_program": {"kind": "stdin", "seed": seed}})
+        job = Job(checks, (code,), fenced=True, stop_early=True, timeout=self._params.timeout)
+        return self._threads.submit(self._run, job).result()
 
     def check_problems(self, problems: Sequence[Problem]) -> list[str | None]:
         """Why each problem cannot be passed; None if a reference passes, or there is none."""

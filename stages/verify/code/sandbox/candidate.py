@@ -47,6 +47,10 @@ def run(task: dict[str, Any]) -> None:
     module.__file__ = sys.argv[0]
     sys.modules[module.__name__] = module
     scope = vars(module)
+    if "seed" in task:
+        import random
+
+        random.seed(task["seed"])
     if task["kind"] == "stdin":
         _run_script(program, scope)
         return

@@ -15,6 +15,7 @@ from .terms import (
     EXIT_MEMORY,
     EXIT_UNREADABLE,
     FILE_BYTES,
+    OUTPUT_BYTES,
     PASSES,
     PROGRAM_GONE,
     Program,
@@ -58,10 +59,22 @@ class Judge:
         run = self._run_function_tests if checks["kind"] == "function" else self._run_cases
         self._timeout, self._longest = program["timeout"], 0.0
         task = checks["for_program"] | {"readings": program["readings"]}
+        if checks["kind"] == "script":
+            return self._run_script(task)
         statuses, detail = run(checks, task, stop_early)
         if program["fenced"]:
             statuses = ["error" if status == "no_code" else status for status in statuses]
         return Report(statuses=statuses, detail=detail, cpu_seconds=self._longest)
+
+    def _run_script(self, task: dict[str, Any]) -> Report:
+        with ExitStack() as cleanup:
+            files = _files(cleanup, task)
+            self._program.start(files, self._timeout)
+            status = self._finish(self._program, self._watch(self._program)) or "correct"
+            empty_folder(self._settings["scratch"])
+            output = os.pread(files.stdout, OUTPUT_BYTES, 0).decode(errors="replace")
+            detail = _last_line(files.stderr)
+        return Report(statuses=[status], detail=detail, cpu_seconds=self._longest, output=output)
 
     def _run_cases(
         self, checks: dict[str, Any], task: dict[str, Any], stop_early: bool

@@ -1,7 +1,7 @@
 """What the grader, the server and the cells agree on."""
 
 import json
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 Status = Literal["correct", "wrong", "error", "timeout", "memory", "limit", "no_code", "loose"]
 """`loose` is a pass that took True for 1, or read a changed argument. The grader settles it."""
@@ -9,6 +9,7 @@ PASSES = ("correct", "loose")
 
 FILE_BYTES = 32 * 2**20
 """The most that a program may print, return in one call, or keep in its scratch folder."""
+OUTPUT_BYTES = 2**16
 MAX_FILES = 64
 MAX_THREADS = 64
 
@@ -67,3 +68,5 @@ class Report(TypedDict):
     """The program's last line of standard error, for people only."""
     cpu_seconds: float
     """Of the longest run, by the kernel's count."""
+    output: NotRequired[str]
+    """The start of what a script printed. A script has no tests, and is `correct` if it ends."""
