@@ -41,6 +41,7 @@ def advise(spec: Spec, verifier: Verifier, prompts: int, group_size: int) -> Non
 
 def _measure(spec: Spec, verifier: Verifier, prompts: int, group_size: int) -> stage.Advice:
     from rlvr.stages.advise.sketch import ScoreSketcher
+    from rlvr.stages.episodes.stage import Environments
     from rlvr.stages.policy.lora import add_adapters
     from rlvr.stages.worker.faults import out_of_memory
     from rlvr.stages.worker.local import Worker
@@ -49,7 +50,10 @@ def _measure(spec: Spec, verifier: Verifier, prompts: int, group_size: int) -> s
     problems = stage.draw_problems(spec.train_problems, prompts, params.seed)
     say(f"sampling {prompts} groups of {group_size}")
     # A local worker, whatever the cluster. Closing it frees the engine's memory for the gradients.
-    with closing(Worker(params, spec.base_model)) as worker:
+    with (
+        closing(Worker(params, spec.base_model)) as worker,
+        Environments(params, spec.code, spec.base_model) as environments,
+    ):
         rollouts = sample_groups(
             worker,
             problems,
@@ -57,6 +61,8 @@ def _measure(spec: Spec, verifier: Verifier, prompts: int, group_size: int) -> s
             max_tokens=sampling.max_tokens,
             temperature=sampling.temperature,
             seed=derive_seed(params.seed, "advise", "rollout"),
+            stop=sampling.stop,
+            play=environments.play,
         )
     answered = [problems[group] for group in rollouts["group"]]
     rewards = score_rollouts(rollouts, answered, verifier, sampling.max_tokens)

@@ -88,7 +88,8 @@ def _score(
     conditions = evaluation_conditions(spec, sets, iteration).model_copy(update=facts)
     verifier, picked_by = run.verifier_for(params), best.get("best_by")
     with verifier.functions.retrying(retries(params)):
-        evaluation = evaluate_policy(sampler, verifier, sets, params, out, conditions, picked_by)
+        given = (sets, params, out, conditions, picked_by, run.policy.play_for(params))
+        evaluation = evaluate_policy(sampler, verifier, *given)
     for name, result in evaluation.sets.items():
         say(f"{label}, {name}: {result_line(result)}")
         for line in split_lines(result, only_sources=True):

@@ -27,7 +27,9 @@ def rollout(spec: Spec, policy: ResidentPolicy, files: IterationFiles, draw: int
     if files.is_pilot:
         check_prompts_fit(spec, sampler.context_length)
         warn(sampler.engine_advice())
-    batch = roll_out(sampler, problems, params, iteration, draw)
+    batch = roll_out(
+        sampler, problems, params, iteration, draw, policy.play_for(params.at(iteration))
+    )
     files.store(
         batch,
         draw,

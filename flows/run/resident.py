@@ -3,6 +3,7 @@
 import gc
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.tracking.terminal import say, warn
@@ -13,11 +14,16 @@ from rlvr.stages.artifacts.layout import IterationFiles
 from rlvr.stages.artifacts.samples import read_advantages
 from rlvr.stages.artifacts.tables import Header, read_header
 from rlvr.stages.errors import CompileError, MismatchError, UserError
+from rlvr.stages.params.rollout import TURN_SETTINGS
 from rlvr.stages.params.settings import Params
 from rlvr.stages.rollout.engine import Sampler
+from rlvr.stages.rollout.stage import Play, single_turns
 from rlvr.stages.update.batch import TrainingBatch
 from rlvr.stages.update.learner import Learner
 from rlvr.stages.worker.start import AnyWorker, start_sampler, start_worker
+
+if TYPE_CHECKING:
+    from rlvr.stages.episodes.stage import Environments
 
 
 class ResidentPolicy:
@@ -29,6 +35,7 @@ class ResidentPolicy:
         self._samples, self._compiles = False, spec.params.compute.torch_compile
         self._background = ThreadPoolExecutor(1)
         self._sealing: Future[None] | None = None
+        self._environments: dict[str, Environments] = {}
         self._learns = True
         """False while the worker holds a snapshot that lacks the optimizer state."""
 
@@ -42,6 +49,19 @@ class ResidentPolicy:
         worker = self._worker if self._worker and self.holds(version) else self._bring_to(version)
         worker.use_version(version)
         return worker
+
+    def play_for(self, params: Params) -> Play:
+        """How it answers under these settings. Environments stay loaded beside it."""
+        spec, phases = self.spec, self.spec.params.phases().values()
+        if not any(phase.environments(scored=True) for phase in phases):
+            return single_turns
+        from rlvr.stages.episodes.stage import Environments
+
+        key = params.rollout.model_dump_json(include={*TURN_SETTINGS})
+        if key not in self._environments:
+            sources = [source for phase in phases for source in phase.data.sources()]
+            self._environments[key] = Environments(params, spec.code, spec.base_model, sources)
+        return self._environments[key].play
 
     def learner(self, version: int) -> Learner:
         return self._bring_to(version)
@@ -125,6 +145,8 @@ class ResidentPolicy:
             with self._background:
                 self.await_checkpoint()
         finally:
+            for each in self._environments.values():
+                each.close()
             self._drop_worker()
 
     def _update(self, version: int, batch: TrainingBatch) -> dict[str, float]:

@@ -13,7 +13,7 @@ from rlvr.stages.rollout.engine import choose_engine, vllm_version
 Software = dict[str, str | None]
 PACKAGE = Path(__file__).parents[2]
 
-_SAMPLING = ["stages/policy", "stages/rollout", "stages/worker"]
+_SAMPLING = ["stages/policy", "stages/rollout", "stages/worker", "stages/episodes"]
 _ADVANTAGE = ["stages/advantage", "stages/params/presets.py"]
 CODE = {
     "prepare": ["stages/prepare", "stages/policy/tokenizer.py", "stages/verify"],

@@ -13,7 +13,7 @@ from rlvr.stages.evaluate.summary import summarise_set
 from rlvr.stages.params.identity import evaluation_key
 from rlvr.stages.params.settings import Params
 from rlvr.stages.rollout.engine import Sampler
-from rlvr.stages.rollout.stage import sample_groups
+from rlvr.stages.rollout.stage import Play, sample_groups, single_turns
 from rlvr.stages.verify.stage import score_rollouts
 from rlvr.stages.verify.verifier import Verifier
 
@@ -53,6 +53,7 @@ def evaluate_policy(
     out: Path,
     conditions: Evaluation,
     picked_by: str | None = None,
+    play: Play = single_turns,
 ) -> Evaluation:
     """Replace the folder `out`. All policies share random streams, which are not training's."""
     evaluation = conditions.model_copy(update={"sets": {}})
@@ -70,6 +71,8 @@ def evaluate_policy(
                 top_p=sampling.top_p,
                 top_k=sampling.top_k,
                 seed=derive_seed(params.seed, "evaluate", name),
+                stop=params.rollout.stop,
+                play=play,
             )
             answered = [problems[group] for group in rollouts["group"]]
             rewards = score_rollouts(rollouts, answered, verifier, sampling.max_tokens)

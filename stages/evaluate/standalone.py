@@ -10,12 +10,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from rlvr.stages.episodes.stage import Environments
 from rlvr.stages.errors import UserError
 from rlvr.stages.evaluate import wording
 from rlvr.stages.evaluate.results import Evaluation
 from rlvr.stages.evaluate.stage import EvalSets, eval_sets, evaluate_policy, evaluation_fingerprint
 from rlvr.stages.params.data import as_sources
 from rlvr.stages.params.load import load_params, parse_params
+from rlvr.stages.params.rollout import STEP_LIMITS, TURN_SETTINGS
 from rlvr.stages.params.settings import Params
 from rlvr.stages.policy.source import download, hub_revision, local_folder
 from rlvr.stages.policy.tokenizer import load_tokenizer
@@ -30,11 +32,16 @@ from rlvr.stages.worker.start import start_sampler, start_worker
 MAX_TOKENS = 4096
 PROMPT_TOKENS = 32768
 """Sets are scored whole, so this limit is only there to stop a runaway row."""
+OPENING_TOKENS = 2048
+"""What tools' schemas or an environment may add to a prompt, within half of the context."""
 BORROWED: dict[str, Any] = {
     "seed": True,
     "model": {"precision"},
-    "data": {"system_prompt", "examples", "prompt_template", "use_chat_template", "chat_options"},
-    "rollout": {"engine"},
+    "data": {
+        *("system_prompt", "examples", "prompt_template", "prefill"),
+        *("use_chat_template", "chat_options"),
+    },
+    "rollout": {"engine", *TURN_SETTINGS, *STEP_LIMITS},
     "verify": {"verifier", "verifiers", "strict", "truncated", "timeout", "sandbox"},
     "compute": True,
 }
@@ -49,7 +56,7 @@ def standalone_params(settings_file: Path, options: dict[str, dict[str, Any]]) -
     """`options` are settings by section, in which None means that none was given."""
     borrowed = load_params(settings_file) if settings_file.exists() else Params()
     scoring = borrowed.for_evaluation(borrowed.train.last)
-    borrowed = borrowed.model_copy(update={"verify": scoring.verify})
+    borrowed = borrowed.model_copy(update={"verify": scoring.verify, "rollout": scoring.rollout})
     of_a_cluster = {"compute": {"vllm_tensor_parallel"}}
     content = borrowed.model_dump(include=BORROWED, exclude=of_a_cluster, exclude_unset=True)
     content.setdefault("data", {})["max_prompt_tokens"] = PROMPT_TOKENS
@@ -98,19 +105,22 @@ def _score(
     here, folder = Path.cwd(), _model_folder(params, sources)
     tokenizer, needs_gold = load_tokenizer(folder), params.verify.is_built_in
     code, named = UserCode(here), named_sources(sources)
-    rewards = reward_digest(params.changed("data", eval=named), code, scored=True)
+    params = params.changed("data", eval=named)
+    rewards, plays = reward_digest(params, code, scored=True), params.rollout.sets_the_task
     with Verifier(params.verify, code) as verifier:
         for name, source in named.items():
             check, path = verifier.check_problems, scratch / f"{name}.parquet"
             given = (name, source, params.data, tokenizer, check, here, path)
-            say("\n".join(prepare_eval_set(*given, needs_gold=needs_gold, code=code)))
+            say("\n".join(prepare_eval_set(*given, needs_gold=needs_gold, plays=plays, code=code)))
         sets = eval_sets(scratch, params)
         start = partial(start_worker, base=folder)
         with closing(start_sampler(_fitted(params, sets), start, warn)) as worker:
             warn(worker.engine_advice())
             params = _fitted(params, sets, worker.context_length)
             blank = Evaluation(fingerprint=evaluation_fingerprint(sets, params, rewards), sets={})
-            return evaluate_policy(worker, verifier, sets, params, scratch / "evaluation", blank)
+            with Environments(params, code, folder) as environments:
+                scored = (sets, params, scratch / "evaluation", blank)
+                return evaluate_policy(worker, verifier, *scored, play=environments.play)
 
 
 def _model_folder(params: Params, sources: Sequence[str]) -> Path:
@@ -127,6 +137,8 @@ def _model_folder(params: Params, sources: Sequence[str]) -> Path:
 def _fitted(params: Params, sets: EvalSets, context: int | None = None) -> Params:
     """Sized to the prompts. With no length asked for, responses get what the context allows."""
     longest = max(len(problem.prompt_ids) for each in sets.values() for problem in each.all())
+    if params.environments(scored=True):
+        longest = max(longest, min(longest + OPENING_TOKENS, (context or PROMPT_TOKENS) // 2))
     room = min(MAX_TOKENS, context - longest) if context and context > longest else MAX_TOKENS
     data = params.data.model_copy(update={"max_prompt_tokens": longest})
     evaluate = params.evaluate.model_copy(update={"max_tokens": params.evaluate.max_tokens or room})

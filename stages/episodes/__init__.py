@@ -1,0 +1,1 @@
+"""Several turns between the policy and an environment, as one growing list of ids."""

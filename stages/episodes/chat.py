@@ -1,0 +1,216 @@
+"""The ids that the policy does not write: an episode's opening, and what lies between two turns.
+
+The conversation is never rendered again. The template is shown a made-up turn and then the
+observation, and only what it writes after that turn is tokenised.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from rlvr.stages.artifacts.problems import Problem
+from rlvr.stages.episodes import calls
+from rlvr.stages.episodes.terms import ERROR, Fault, Message, Schema
+from rlvr.stages.errors import UserError
+from rlvr.stages.params.data import DataParams, SourceParams
+from rlvr.stages.policy.tokenizer import generation_prompt
+from rlvr.stages.prepare.framing import framed_messages
+from rlvr.stages.prepare.layouts import Entry
+from rlvr.stages.prepare.prompts import PromptEncoder
+from rlvr.stages.rollout.engine import Completion
+from rlvr.stages.rollout.stop_strings import decoded
+from rlvr.stages.verify.think import after_reasoning, opens_reasoning
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+CUT = "\ue000\ue0c7\ue000"
+"""In a text, no token may span it. Its characters are for private use, and pass any template."""
+_SAID, _SEEN = "Xsaid", "Xseen"
+_QUESTION = {"role": "user", "content": "Xasked"}
+NO_TOOLS = (
+    "The model's chat template {why}, so it cannot be offered tools. Use a text protocol: "
+    "rollout.environment with rollout.stop, such as builtin:calculator (docs/episodes.md)."
+)
+
+
+class Opening(NamedTuple):
+    ids: list[int] | None
+    """None for a text far too long to be worth tokenising."""
+    opens_think: bool
+    messages: list[Message]
+    prefill: str
+
+
+class Bridge(NamedTuple):
+    ids: list[int]
+    opens_think: bool
+
+
+class Chat(PromptEncoder):
+    def __init__(
+        self,
+        data: DataParams,
+        tokenizer: "PreTrainedTokenizerBase",
+        stop_tokens: frozenset[int],
+        tools: list[Schema],
+    ) -> None:
+        added = {text: id for text, id in tokenizer.get_added_vocab().items() if text.strip()}
+        self._anchor = tokenizer.eos_token if tokenizer.eos_token in added else ""
+        self._marker_ids = {*added.values()} - {tokenizer.unk_token_id}
+        self._marker_starts = re.compile(f"(?={'|'.join(map(re.escape, added)) or '(?!)'}).")
+        self._turn_ends = re.compile(
+            "|".join(re.escape(text) for text, id in added.items() if id in stop_tokens) or "(?!)"
+        )
+        options = data.chat_options | ({"tools": tools} if tools else {})
+        super().__init__(data.model_copy(update={"chat_options": options}), tokenizer)
+        self.tools, self._format = tools, self._find_format(tools)
+
+    def opening(self, entry: Entry, messages: list[Message] | None) -> Opening:
+        """The environment's `messages` stand in for the row's prompt, and are framed as that is."""
+        if messages is None and not entry.problem.prompt:
+            raise Fault(ERROR, "returned None from reset, and the row has no prompt")
+        if messages is not None and not any(each["role"] == "user" for each in messages):
+            raise Fault(ERROR, "returned no message with the role user from reset")
+        own = entry if messages is None else entry.changed(prompt=messages)
+        safe = entry if messages is None else entry.changed(prompt=self._as_text(messages))
+        try:
+            ids, opens_think = next(self.encode([safe]))
+        except UserError as error:
+            raise Fault(ERROR, f"opened with {str(error).removesuffix('.')}") from None
+        framed = framed_messages(own, self.data)
+        prefill = framed.pop()["content"] if framed[-1]["role"] == "assistant" else ""
+        return Opening(ids, opens_think, framed, prefill)
+
+    def message(self, completion: Completion, prefill: str, opens_think: bool) -> Message:
+        """What the environment is told of a turn. A call inside reasoning is only a thought."""
+        text = prefill + completion.text(self.tokenizer)
+        message: Message = {"role": "assistant", "content": text}
+        if self._format is None:
+            return message
+        if self._is_described:
+            start, read = 0, prefill + decoded(self.tokenizer, completion.token_ids.tolist())
+        else:
+            start = after_reasoning(text, opens_think, self.marks)
+            read = text[start:]
+        said, found = self._format(read)
+        if not self.tools:  # the environment reads the text itself, whatever that looks like
+            found = [call for call in found if "error" not in call]
+        elif found:
+            message["content"] = text[:start] + said
+        return message | ({"tool_calls": found} if found else {})
+
+    def bridge(
+        self, entry: Entry, turn: Message, observation: list[Message], is_closed: bool
+    ) -> Bridge:
+        """From the end of a turn to the start of the next. `is_closed`: by a stop token."""
+        messages = self._as_text(observation)
+        if not self.is_chat:
+            text = "".join(message["content"] for message in messages)
+        else:
+            text = self._after_a_turn(entry, messages, has_calls="tool_calls" in turn)
+            if is_closed and (end := self._turn_ends.match(text.lstrip())):
+                text = text.lstrip()[end.end() :]
+        return Bridge(self._tokenise([CUT + text])[0], opens_reasoning(text, "", self.marks))
+
+    def _after_a_turn(self, entry: Entry, messages: list[Message], has_calls: bool) -> str:
+        messages = [_for_the_template(message, place) for place, message in enumerate(messages)]
+        probes = [each | {"content": f"{_SEEN}{n}X"} for n, each in enumerate(messages)]
+        for turn in _made_up_turns(messages, has_calls):
+            shown = self._after(entry, turn, probes)
+            shows_all = shown is not None and all(each["content"] in shown for each in probes)
+            if shows_all and (text := self._after(entry, turn, messages)) is not None:
+                return text
+        roles = ", ".join(message["role"] for message in messages[:8]) or "no message"
+        raise Fault(ERROR, f"answered with what the model's chat template does not take: {roles}")
+
+    def _after(self, entry: Entry, turn: Message, messages: list[Message]) -> str | None:
+        try:
+            chat = self._templated(entry, [_QUESTION, turn, *messages], add_generation_prompt=True)
+        except UserError:
+            return None
+        _, found, text = chat.partition(_SAID)
+        if found and "tool_calls" in turn:  # the rest of the call is the policy's to write
+            end = self._turn_ends.search(text)
+            return text[end.start() :] if end else None
+        return text if found else None
+
+    def _find_format(self, tools: list[Schema]) -> calls.Format | None:
+        """The one that reads back a call which the template itself has written."""
+        self._is_described = self.is_chat and bool(
+            getattr(self.tokenizer, "response_template", None)
+        )
+        header, found = generation_prompt(self.tokenizer), None
+        entry = Entry(Problem("", "math", "Xasked", ""), "A trial", SourceParams(path="-"))
+        if tools and tools[0]["function"]["name"] not in self.render(entry):
+            raise UserError(NO_TOOLS.format(why="shows none" if self.is_chat else "is not in use"))
+        if self._is_described:
+            return calls.described_by(self.tokenizer, header, tools)
+        call = calls.call_of("Xtool", {"text": _SAID})
+        if written := self._written(entry, call):
+            found = next((each for each in calls.FORMATS if each(written)[1] == [call]), None)
+        if tools and not found:
+            why = "writes calls in an unknown format, and its tokenizer has no response_template"
+            raise UserError(NO_TOOLS.format(why=why))
+        return found
+
+    def _written(self, entry: Entry, call: Message) -> str:
+        """A turn with that call, as the template writes it."""
+        made = [call | {"id": _call_id(0)}]
+        turn: Message = {"role": "assistant", "content": "", "tool_calls": made}
+        try:
+            before = self._templated(entry, [_QUESTION], add_generation_prompt=True)
+            chat = self._templated(entry, [_QUESTION, turn])
+        except UserError:
+            return ""
+        own = chat.removeprefix(before) if chat.startswith(before) else chat.partition("Xasked")[2]
+        end = self._turn_ends.search(own, own.find(_SAID))
+        return own[: end.start() if end else None] if self.is_chat else ""
+
+    def _as_text(self, messages: Sequence[Message]) -> list[Message]:
+        """So that whatever they spell, they give none of the tokenizer's added tokens."""
+        return [
+            each
+            | {key: self._without_markers(each[key]) for key in ("content", "name") if key in each}
+            for each in messages
+        ]
+
+    def _without_markers(self, text: str) -> str:
+        cut = self._marker_starts.sub(lambda first: first[0] + CUT, text)
+        if self._marker_ids.isdisjoint(self._tokenise([cut])[0]):
+            return cut
+        # A normaliser makes one out of other characters, or a single character is one.
+        pieces = dict(zip({*text}, self._tokenise(list({*text})), strict=True))
+        return CUT.join(c if self._marker_ids.isdisjoint(pieces[c]) else "?" for c in text)
+
+    def _tokenise(self, texts: list[str]) -> list[list[int]]:
+        """Each piece follows an added token, or SentencePiece would open it with a space."""
+        encoded = []
+        for first, *others in (text.split(CUT) for text in texts):
+            ids, *rest = super()._tokenise([first, *(self._anchor + each for each in others)])
+            encoded.append(ids + [id for each in rest for id in each[bool(self._anchor) :]])
+        return encoded
+
+
+def _for_the_template(message: Message, place: int) -> Message:
+    plain = {key: value for key, value in message.items() if key != "error"}
+    return plain | {"tool_call_id": _call_id(place)} if message["role"] == "tool" else plain
+
+
+def _made_up_turns(messages: list[Message], has_calls: bool) -> Iterator[Message]:
+    """Some templates show a result only after its call, and some take only one call a turn."""
+    said: Message = {"role": "assistant", "content": _SAID}
+    if not has_calls:
+        yield said
+    if results := [message for message in messages if message["role"] == "tool"]:
+        made = [
+            calls.call_of(each.get("name", "tool"), {"text": _SAID} if each is results[-1] else {})
+            | {"id": each["tool_call_id"]}
+            for each in results
+        ]
+        yield from (said | {"content": "", "tool_calls": each} for each in (made, made[-1:]))
+    yield said
+
+
+def _call_id(place: int) -> str:
+    return f"call{place:05}"  # Mistral's template wants nine characters
