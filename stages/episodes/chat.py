@@ -5,7 +5,7 @@ observation, and only what it writes after that turn is tokenised.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from rlvr.stages.artifacts.problems import Problem
@@ -58,10 +58,9 @@ class Chat(PromptEncoder):
         added = {text: id for text, id in tokenizer.get_added_vocab().items() if text.strip()}
         self._anchor = tokenizer.eos_token if tokenizer.eos_token in added else ""
         self._marker_ids = {*added.values()} - {tokenizer.unk_token_id}
-        self._marker_starts = re.compile(f"(?={'|'.join(map(re.escape, added)) or '(?!)'}).")
-        self._turn_ends = re.compile(
-            "|".join(re.escape(text) for text, id in added.items() if id in stop_tokens) or "(?!)"
-        )
+        markers, ends = _any_of(added), _any_of(t for t, id in added.items() if id in stop_tokens)
+        self._marker_starts, self._turn_ends = re.compile(f"(?={markers})."), re.compile(ends)
+        self._closing = re.compile(rf"\A(?:\s|{markers})*?(?:{ends})")
         options = data.chat_options | ({"tools": tools} if tools else {})
         super().__init__(data.model_copy(update={"chat_options": options}), tokenizer)
         self.tools, self._format = tools, self._find_format(tools)
@@ -109,8 +108,7 @@ class Chat(PromptEncoder):
             text = "".join(message["content"] for message in messages)
         else:
             text = self._after_a_turn(entry, messages, has_calls="tool_calls" in turn)
-            if is_closed and (end := self._turn_ends.match(text.lstrip())):
-                text = text.lstrip()[end.end() :]
+            text = self._closing.sub("", text) if is_closed else text
         return Bridge(self._tokenise([CUT + text])[0], opens_reasoning(text, "", self.marks))
 
     def _after_a_turn(self, entry: Entry, messages: list[Message], has_calls: bool) -> str:
@@ -121,6 +119,9 @@ class Chat(PromptEncoder):
             shows_all = shown is not None and all(each["content"] in shown for each in probes)
             if shows_all and (text := self._after(entry, turn, messages)) is not None:
                 return text
+        if any(message["role"] == "tool" for message in messages) and not self.tools:
+            as_users = [{"role": "user", "content": "\n".join(m["content"] for m in messages)}]
+            return self._after_a_turn(entry, as_users, has_calls)  # it knows no such role
         roles = ", ".join(message["role"] for message in messages[:8]) or "no message"
         raise Fault(ERROR, f"answered with what the model's chat template does not take: {roles}")
 
@@ -190,6 +191,10 @@ class Chat(PromptEncoder):
             ids, *rest = super()._tokenise([first, *(self._anchor + each for each in others)])
             encoded.append(ids + [id for each in rest for id in each[bool(self._anchor) :]])
         return encoded
+
+
+def _any_of(texts: Iterable[str]) -> str:
+    return "|".join(map(re.escape, texts)) or "(?!)"
 
 
 def _for_the_template(message: Message, place: int) -> Message:

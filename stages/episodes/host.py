@@ -18,7 +18,7 @@ from typing import Any
 from rlvr.stages.episodes import built_in
 from rlvr.stages.episodes.terms import CALCULATOR, ERROR, Fault
 from rlvr.stages.episodes.tools import Tool, answer
-from rlvr.stages.episodes.worlds import World, make_world
+from rlvr.stages.episodes.worlds import World, make_world, world_to_describe
 from rlvr.stages.errors import UserError
 from rlvr.stages.printable import one_line
 from rlvr.stages.user_code import UserCode
@@ -66,7 +66,7 @@ def _load(
 
 
 def _serve(connection: socket.socket, factories: Factories, tools: dict[str, Tool]) -> None:
-    """A line of JSON is a method of `World` with its arguments. The first makes the world."""
+    """A line of JSON is a method of `World` with its arguments. `make` or `describe` is first."""
     loop, lines = asyncio.new_event_loop(), connection.makefile("rw")
     asyncio.set_event_loop(loop)
     print(os.getpid(), file=lines, flush=True)
@@ -74,6 +74,9 @@ def _serve(connection: socket.socket, factories: Factories, tools: dict[str, Too
 
     async def call(method: str, *arguments: Any) -> Any:
         nonlocal world
+        if method == "describe":
+            world = world_to_describe(factories[arguments[0]], tools)
+            return await world.schemas()
         if method == "make":
             world = make_world(factories[arguments[0]], tools, *arguments[1:])
             return None
@@ -88,7 +91,7 @@ def _serve(connection: socket.socket, factories: Factories, tools: dict[str, Too
         except UserError as error:
             reply = {"fault": (ERROR, f"cannot be used: {str(error).removesuffix('.')}")}
         except BaseException as error:
-            where = "as it was made" if method == "make" else f"in {method}"
+            where = "as it was made" if world is None else f"in {method}"
             reply = {"fault": (ERROR, f"raised {described(error)} {where}")}
         with suppress(ValueError, OSError):
             sys.stdout.flush()

@@ -133,11 +133,9 @@ class Environments(AbstractContextManager["Environments"]):
         return self._host
 
     def _schemas(self, name: str | None, host: Host) -> list[Schema]:
-        """From an instance that plays no episode, as in TRL."""
         remote = Remote(host, START_SECONDS)
         try:
-            remote.call("make", name, self.params.rollout.max_observation_chars, 0)
-            schemas: list[Schema] = remote.call("schemas")
+            schemas: list[Schema] = remote.call("describe", name)
             with suppress(Fault):  # it may expect a reset before
                 remote.call("close")
         except Fault as fault:

@@ -131,16 +131,27 @@ def make_world(
     if factory is None:
         return World(None, tools, most_characters)
     own = factory()
+    return (OwnWorld if _is_ours(own) else TrlWorld)(own, tools, most_characters)
+
+
+def world_to_describe(factory: Callable[[], Any] | None, tools: Mapping[str, Tool]) -> World:
+    """For its schemas. As in TRL, a class in that form is made once more, to find its tools."""
+    has_no_tools = isinstance(factory, type) and _is_ours(factory)
+    return make_world(None if has_no_tools else factory, tools, 0, 0)
+
+
+def _is_ours(own: Any) -> bool:
+    """Of a class or an instance. TRL's `reset` takes a row's columns by name."""
     if not callable(getattr(own, "reset", None)):
         raise UserError("it has no method reset. Give it reset(row, seed) and step(message).")
-    parameters = _parameters(own.reset)
-    places = [p for p in parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    is_open = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    if hasattr(own, "step") and len(places) >= 2 and (not is_open or places[0].name == "row"):
-        return OwnWorld(own, tools, most_characters)
-    if "row" in parameters:
+    parameters = list(_parameters(own.reset).values())[isinstance(own, type) :]
+    places = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    is_open = any(each.kind is each.VAR_KEYWORD for each in parameters)
+    if hasattr(own, "step") and len(places) >= 2 and (not is_open or places[0] == "row"):
+        return True
+    if "row" in places:
         raise UserError("give it both reset(row, seed) and step(message).")
-    return TrlWorld(own, tools, most_characters)
+    return False
 
 
 def seed_generators(seed: int) -> None:

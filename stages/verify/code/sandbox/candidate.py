@@ -47,10 +47,11 @@ def run(task: dict[str, Any]) -> None:
     module.__file__ = sys.argv[0]
     sys.modules[module.__name__] = module
     scope = vars(module)
-    if "seed" in task:
+    if "seed" in task:  # a tool's script, whose output counts even if it then fails
         import random
 
         random.seed(task["seed"])
+        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     if task["kind"] == "stdin":
         _run_script(program, scope)
         return
