@@ -68,7 +68,7 @@ class Arguments:
     def _recorded(self, function: object, key: str) -> str:
         """Named by its content, so that an edit leaves alone the file that an older run names."""
         try:
-            name, text = recorded(function)
+            name, text = recorded(function, with_hints=key.endswith("rollout.tools"))
         except UserError as error:
             raise UserError(f"{key} cannot be recorded by its source: {error}") from None
         file = f"{FUNCTIONS}/{name}_{bytes_digest(text.encode())[:8]}.py"

@@ -6,6 +6,7 @@ import importlib
 import linecache
 import subprocess
 import sys
+import typing
 from textwrap import dedent
 
 import pytest
@@ -45,6 +46,13 @@ def revived(function):
     name, text = recorded(function)
     exec(text, names := {"__name__": "recorded"})
     return names[name]
+
+
+def test_a_tool_keeps_what_its_hints_name(cell):
+    tool = cell("from typing import Literal\ndef f(unit: Literal['m', 'km']): return unit")
+    assert "import Literal" not in recorded(tool)[1]
+    exec(recorded(tool, with_hints=True)[1], names := {})
+    assert typing.get_type_hints(names["f"]) == {"unit": typing.Literal["m", "km"]}
 
 
 SOUND = {

@@ -26,11 +26,13 @@ MOST_CHARACTERS = 1_000_000
 BY_NAME = "put the code in a file of the workspace, and name it as file.py:function"
 
 
-def recorded(function: object) -> tuple[str, str]:
-    """Its name in the file, and the file's text."""
+def recorded(function: object, with_hints: bool = False) -> tuple[str, str]:
+    """Its name in the file, and the file's text. A tool's schema is made `with_hints`."""
     module, name = _Module(), _name_of(function)
     try:
         module.bind(name, function, "it is")
+        if with_hints and _is_own_function(function):
+            module.bind_hints(inspect.unwrap(function))  # type: ignore[arg-type]
     except RecursionError:
         raise UserError(f"{name} uses a value that holds itself, or is too deep.") from None
     return name, module.text()
@@ -68,6 +70,14 @@ class _Module:
             before = self._own_spelt
             line = f"{name} = {self._spelt(value, use)}"
             (self._constants if self._own_spelt == before else self._blocks).append(line)
+
+    def bind_hints(self, function: FunctionType) -> None:
+        definition = definition_of(function).node
+        arguments = (each for each in ast.walk(definition.args) if isinstance(each, ast.arg))
+        hints = filter(None, [*(each.annotation for each in arguments), definition.returns])
+        nodes = [node for hint in hints for node in ast.walk(hint)]
+        for name in sorted({node.id for node in nodes if isinstance(node, ast.Name)}):
+            self._bind_outer(name, function, nodes)
 
     def _bind_module(self, name: str, module: ModuleType) -> None:
         if is_library(module.__name__):
