@@ -15,11 +15,13 @@ from rlvr.flows.services.lifetime import is_alive
 from rlvr.stages.artifacts.checkpoints import OPTIMISER, POLICY
 from rlvr.stages.errors import UserError
 from rlvr.stages.rollout.engine import Request
+from rlvr.stages.update.batch import TrainingBatch
 from rlvr.stages.user_code import UserCode
 from rlvr.stages.worker.network import ONE_HOST
 from rlvr.stages.worker.ray_session import ON_LOOPBACK, ray_session
 from rlvr.stages.worker.start import start_worker
 from support.batches import learn, sample_of, token_lists
+from support.episodes import save_chat_model, talk_with
 from support.flows import prepare
 from support.processes import survivors
 from support.reference import overlapping_rows, relative_error, scored, settings
@@ -191,6 +193,18 @@ def test_bf16_keeps_fp32_shards_and_a_dead_worker_is_named(tmp_path, capfd):
 def test_more_workers_than_ray_has_room_for_are_refused(base, changes, message):
     with pytest.raises(UserError, match=message):
         started(2, base, changes)
+
+
+def test_two_workers_play_and_learn_from_the_episodes_of_one(tmp_path):
+    model, found = save_chat_model(tmp_path / "model", "qwen3"), []
+    for workers in (1, 2):
+        with started(workers, model) as worker:
+            batch = talk_with(worker, tmp_path)
+            metrics = worker.update(TrainingBatch(batch, {n: n % 3 - 1.0 for n in range(12)}))
+            found.append((token_lists(batch), metrics["grad_norm"]))
+            assert metrics["mismatch"] < 1e-5
+    assert found[1] == (found[0][0], pytest.approx(found[0][1], rel=1e-4))
+    assert len((tmp_path / "steps.log").read_text()) == 2 * sum(batch["turns"])
 
 
 def test_a_run_at_a_clusters_address_publishes_what_one_worker_does(

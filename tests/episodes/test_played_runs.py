@@ -5,6 +5,7 @@ import json
 import shutil
 import signal
 
+import psutil
 import pytest
 
 from rlvr.flows.run.record import identity_in
@@ -17,6 +18,7 @@ from rlvr.stages.verify.verifier import Verifier
 from support import flows
 from support.episodes import EXAMPLES, TALKER, chat_tokenizer, talking_workspace
 from support.kills import Moment, results, rlvr
+from support.processes import survivors
 from support.reference import settings
 from support.steering import give
 from support.workspaces import configure, contents, train_here
@@ -75,6 +77,9 @@ def test_a_killed_run_ends_byte_identical(moment, unbroken, new_workspace, prefe
     assert rlvr(workspace, "train", kill_at=Moment(moment)) == -signal.SIGKILL
     stored = {int(file.stem) for file in workspace.glob(".rlvr/runs/*/rollouts/0*.parquet")}
     (workspace / "steps.log").write_text("")
+    assert not survivors(
+        [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(workspace)]
+    )
     assert stored and rlvr(workspace, "train") == 0
     assert results(workspace) == results(unbroken)
     assert steps(workspace) == turns(unbroken, *{1, 2, 3} - stored)

@@ -202,6 +202,14 @@ TALKING = {
 }
 
 
+def talk_with(sampler, folder, family="qwen3"):
+    """Three groups of four episodes with `Talker`."""
+    tokenizer = chat_tokenizer(family)
+    with environments_for(folder, tokenizer, TALKING, talker=TALKER) as environments:
+        problems = problems_for(environments.params, tokenizer, ["a", "bb", "ccc"])
+        return play(environments, sampler, problems, size=4)
+
+
 def talking_workspace(new_workspace, changes=None):
     """A tiny workspace whose model has Qwen3's template, and talks to `Talker`."""
     workspace = new_workspace(TALKING | {"verify.verifier": "auto"} | (changes or {}))

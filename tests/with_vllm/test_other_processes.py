@@ -10,6 +10,8 @@ from transformers import AutoModelForCausalLM
 from rlvr.stages.artifacts.tables import read_header
 from rlvr.stages.worker.start import start_worker
 from support.batches import learn
+from support.episodes import largest_gap as episodes_gap
+from support.episodes import save_chat_model, talk_with
 from support.first_run import ENDLESS
 from support.flows import prepare
 from support.on_vllm import LORA, SHAPE, largest_gap, samples_of
@@ -25,7 +27,8 @@ pytestmark = pytest.mark.vllm
 def test_two_workers_feed_vllm_from_their_shards(tmp_path, split):
     cluster = {"cluster.workers": 2, "compute.vllm_tensor_parallel": split}
     params = settings(LORA | cluster | {"compute.device": "cpu"})
-    with closing(start_worker(params, save_tiny_model(tmp_path / "base", **SHAPE))) as workers:
+    base = save_chat_model(tmp_path / "base", "qwen3", **SHAPE)
+    with closing(start_worker(params, base)) as workers:
         assert workers.start_engine() is None
         if split > 1:  # even a kill then leaves nothing in the next engine's way
             assert not list(Path("/dev/shm").glob("*-cpushm_*"))
@@ -33,10 +36,13 @@ def test_two_workers_feed_vllm_from_their_shards(tmp_path, split):
         assert len(old) == 8
         assert learn(workers, old, mismatch_weights=True)["mismatch"] < 1e-3
         new = samples_of(workers, 1) + samples_of(workers)
+        episodes = talk_with(workers, tmp_path)
         workers.save_policy(tmp_path / "policy")
     merged = AutoModelForCausalLM.from_pretrained(tmp_path / "policy")
     assert largest_gap(merged, old) > 0.3
     assert largest_gap(merged, new) < 1e-3
+    assert episodes_gap(merged, episodes) < 1e-3
+    assert len((tmp_path / "steps.log").read_text()) == sum(episodes["turns"]) > 24
 
 
 def test_killing_the_driver_leaves_no_engine_process(plain_flows, tmp_path):
