@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -40,7 +39,7 @@ class Entry:
     plays: bool = False
     """Its environment may give the reward, so its gold is not checked."""
     variant: str = ""
-    """Tells it from the other rows with its prompt, as a game's hidden word does."""
+    """Tells it from the other rows with its prompt: see variants.py."""
 
     @cached_property
     def key(self) -> str:
@@ -113,33 +112,11 @@ def as_entry(draft: Draft) -> Entry:
         fault = r"the text holds half of a character (a lone \ud800 to \udfff)"
     others = {name: plain(value) for name, value in draft.cells.items() if name not in draft.used}
     replaced = {name: plain(value) for name, value in draft.cells.items() if name in draft.used}
-    problem = Problem(id, draft.task, prompt, answer, draft.checks, others, replaced=replaced)
+    # An environment is given those cells too, so here they belong in the fingerprint.
+    checks = draft.checks | {"replaced": digest(replaced)} if draft.plays else draft.checks
+    problem = Problem(id, draft.task, prompt, answer, checks, others, replaced=replaced)
     doubt = draft.doubt if is_compared else None
     return Entry(problem, draft.where, draft.source, fault, doubt, draft.plays)
-
-
-def told_apart(entries: list[Entry]) -> list[Entry]:
-    """An environment reads the whole row, so rows with one prompt may be different problems.
-
-    With no answer even equal rows are, since each group gets another seed.
-    """
-    contents: dict[str, list[str]] = defaultdict(list)
-    variants, seen = [], Counter[str]()
-    for entry in entries:
-        problem = entry.problem
-        cells = digest(
-            [entry.key, problem.answer, problem.columns, "" if problem.answer else problem.id]
-        )
-        seen[cells] += not problem.answer
-        variants.append(f"{cells}-{seen[cells]}")
-        contents[entry.key].append(variants[-1])
-    shared = {key for key, each in contents.items() if len(set(each)) > 1}
-    return [
-        replace(entry, variant=variant)
-        if entry.key in shared or not entry.problem.prompt
-        else entry
-        for entry, variant in zip(entries, variants, strict=True)
-    ]
 
 
 def _read_code(draft: Draft) -> bool:

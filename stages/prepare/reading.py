@@ -19,11 +19,12 @@ from rlvr.stages.prepare.draft import Draft
 from rlvr.stages.prepare.function_rows import function_rows
 from rlvr.stages.prepare.gold import as_number
 from rlvr.stages.prepare.json_rows import json_rows
-from rlvr.stages.prepare.layouts import Entry, as_entry, read_row, told_apart
+from rlvr.stages.prepare.layouts import Entry, as_entry, read_row
 from rlvr.stages.prepare.pictures import leave_out_pictures
 from rlvr.stages.prepare.row_template import row_template
 from rlvr.stages.prepare.rows import Row, Warn, plain
 from rlvr.stages.prepare.text import read_text
+from rlvr.stages.prepare.variants import told_apart
 from rlvr.stages.user_code import UserCode
 
 TRAIN_SPLITS = ("train",)

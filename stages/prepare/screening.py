@@ -2,12 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from rlvr.stages.prepare import limits, near_copies
 from rlvr.stages.prepare.gold import as_number
 from rlvr.stages.prepare.layouts import Entry
 from rlvr.stages.prepare.prompts import PromptEncoder
+from rlvr.stages.prepare.variants import BY_ANSWER
+from rlvr.stages.verify.turns import prefill
 
 REASONS = {
     "unusable": "with no usable prompt, gold or tests",
@@ -70,6 +73,8 @@ class Screened:
         if not held_out:
             return
         places = {entry.key: entry.where for entry in reversed(held_out)}
+        by_answer = (replace(each, variant=BY_ANSWER + each.problem.answer) for each in held_out)
+        places |= {entry.key: entry.where for entry in by_answer if entry.plays}
         exact = (places.get(entry.key) for entry in self.entries)
         self.drop("overlap", (where and f"the same as {where}" for where in exact))
         distinct = list({entry.key: entry for entry in held_out if not entry.variant}.values())
@@ -111,7 +116,7 @@ class Screened:
             else:
                 details.append(None)
                 entry = self.entries[index]
-                checks = entry.problem.checks | opened
+                checks = entry.problem.checks | ({} if prefill(entry.problem) else opened)
                 self.entries[index] = entry.changed(
                     prompt_ids=ids, opens_think=opens_think, marks=encoder.marks, checks=checks
                 )
