@@ -127,7 +127,7 @@ def signal_advice(summary: dict[str, float]) -> str | None:
             "verify.timeout. For a new run, mend the verifier or reward that failed, or raise "
             f"{limit} if they were truncated."
         )
-    if summary.get("truncated", 0) >= MOSTLY_TRUNCATED:
+    if summary.get("truncated", 0) >= MOSTLY_TRUNCATED and accuracy < 0.5:
         cause = f"too hard for the length limit. For a new run, raise {limit}"
     elif accuracy < 0.5:
         cause = "too hard. For a new run, raise rollout.group_size, or take an easier data.train"

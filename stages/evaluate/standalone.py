@@ -32,8 +32,6 @@ from rlvr.stages.worker.start import start_sampler, start_worker
 MAX_TOKENS = 4096
 PROMPT_TOKENS = 32768
 """Sets are scored whole, so this limit is only there to stop a runaway row."""
-OPENING_TOKENS = 2048
-"""What tools' schemas or an environment may add to a prompt, within half of the context."""
 BORROWED: dict[str, Any] = {
     "seed": True,
     "model": {"precision"},
@@ -137,8 +135,10 @@ def _model_folder(params: Params, sources: Sequence[str]) -> Path:
 def _fitted(params: Params, sets: EvalSets, context: int | None = None) -> Params:
     """Sized to the prompts. With no length asked for, responses get what the context allows."""
     longest = max(len(problem.prompt_ids) for each in sets.values() for problem in each.all())
-    if params.environments(scored=True):
-        longest = max(longest, min(longest + OPENING_TOKENS, (context or PROMPT_TOKENS) // 2))
+    if params.environments(scored=True):  # an opening is known only once it is played
+        whole = context or PROMPT_TOKENS
+        responses = params.evaluate.max_tokens or min(MAX_TOKENS, whole // 2)
+        longest = max(longest, min(PROMPT_TOKENS, whole - responses))
     room = min(MAX_TOKENS, context - longest) if context and context > longest else MAX_TOKENS
     data = params.data.model_copy(update={"max_prompt_tokens": longest})
     evaluate = params.evaluate.model_copy(update={"max_tokens": params.evaluate.max_tokens or room})

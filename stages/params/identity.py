@@ -255,6 +255,8 @@ class Identity:
         found -= {n for n in ours.keys() ^ theirs.keys() if written[0].get(n) == written[1].get(n)}
         if FORMULA in found:
             found = found - {FORMULA} | {formula_files(self.params, other.params)}
+        if ENVIRONMENT in found:
+            found = found - {ENVIRONMENT} | {f"{ENVIRONMENT}, or a length limit of its episodes"}
         if self.params.algorithm != other.params.algorithm:
             parts = self.params.method._fields
             found = {"algorithm" if name.partition(".")[2] in parts else name for name in found}

@@ -32,7 +32,8 @@ def environment_digest(params: Params, code: UserCode, *, scored: bool = False) 
     own = [each for each in named if not each.startswith("builtin:")]
     # A run's record has no sources, and so cannot tell that only they give these an effect.
     limits = [] if params.rollout.plays else [params.rollout.max_turns, params.rollout.turn_tokens]
-    return digest([code.digest(own), limits])
+    # It masks an opening that is too long, which no problem's fingerprint shows.
+    return digest([code.digest(own), limits, params.data.max_prompt_tokens])
 
 
 def _of_functions(params: Params, code: UserCode, scored: bool, nearby_only: bool) -> str:

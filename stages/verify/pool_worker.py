@@ -60,7 +60,7 @@ def _run(handler: Callable[..., Any], arguments: list[Any], seconds: float) -> d
     signal.setitimer(signal.ITIMER_PROF, seconds)
     try:
         result = handler(*arguments)
-        return {"result": _event_loop()(result) if isinstance(result, Awaitable) else result}
+        return {"result": event_loop()(result) if isinstance(result, Awaitable) else result}
     except BaseException as error:
         return failure(error)
     finally:
@@ -68,7 +68,7 @@ def _run(handler: Callable[..., Any], arguments: list[Any], seconds: float) -> d
 
 
 @cache
-def _event_loop() -> Callable[[Awaitable[Any]], Any]:
+def event_loop() -> Callable[[Awaitable[Any]], Any]:
     """One for all jobs, since a client that the user's module keeps is bound to its first."""
     import asyncio
 

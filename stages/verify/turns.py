@@ -80,10 +80,13 @@ def prompt_text(problem: Problem) -> str:
 
 def prefill(problem: Problem) -> str:
     """The assistant's message that ends a chat, or else `data.prefill`. A response continues it."""
-    match problem.prompt:
-        case [*_, {"role": "assistant", "content": str(content)}]:
+    match problem.checks, problem.prompt:
+        case ({"prefill": str(content)}, _) | (
+            _,
+            [*_, {"role": "assistant", "content": str(content)}],
+        ):
             return content
-    return str(problem.checks.get("prefill", ""))
+    return ""
 
 
 def _restates(line: str, problem: Problem) -> bool:

@@ -52,8 +52,8 @@ class Sampled(Attempt):
 
 def _of_the_last_turn(problem: Problem, opens_think: bool, turns: int) -> Problem:
     """A prefill opens only the first."""
-    checks = problem.checks | {"prefill": ""} if turns > 1 and "prefill" in problem.checks else None
-    return replace(problem, opens_think=opens_think, checks=checks or problem.checks)
+    checks = problem.checks | {"prefill": ""} if turns > 1 else problem.checks
+    return replace(problem, opens_think=opens_think, checks=checks)
 
 
 @dataclass(frozen=True)
