@@ -1,7 +1,7 @@
 # Word problems with a tool: the model writes calc(48 - 19), is told 29, and answers in a second turn.
 # It needs MAWPS in the workspace, as github.com/QwenLM/Qwen2.5-Math publishes it:
 #   curl -fLo mawps.jsonl https://raw.githubusercontent.com/QwenLM/Qwen2.5-Math/main/evaluation/data/mawps/test.jsonl
-# Hardware: 1 CPU with 8 GB.
+# Hardware: 1 CPU with 12 GB.
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
 data:

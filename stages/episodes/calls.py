@@ -65,18 +65,18 @@ def listed(text: str) -> tuple[str, list[Message]]:
 FORMATS: tuple[Format, ...] = (tagged, listed, bare_json)
 
 
-def described_by(tokenizer: Any, prefix: str, tools: list[Any]) -> Format:
-    """For a tokenizer with a `response_template`. It takes the text with its stop token."""
-
-    def read(text: str) -> tuple[str, list[Message]]:
-        try:
-            message = tokenizer.parse_response(text, prefix=prefix, tools=tools or None)
-        except Exception as error:  # each of its parsers raises its own
-            return "", [half_formed(_cause(error), text)]
-        records = [call.get("function", call) for call in message.get("tool_calls") or ()]
-        return message.get("content") or "", [_read(_from_record, each, text) for each in records]
-
-    return read
+def as_described(tokenizer: Any, text: str, before: str, tools: list[Any]) -> Message:
+    """By the tokenizer's `response_template`. `text` has its stop token, and follows `before`."""
+    try:
+        parsed = tokenizer.parse_response(text, prefix=before, tools=tools or None)
+    except Exception as error:  # each of its parsers raises its own
+        return {"content": "", "tool_calls": [half_formed(_cause(error), text)]}
+    records = [call.get("function", call) for call in parsed.get("tool_calls") or ()]
+    thought = parsed.get("reasoning_content") or parsed.get("thinking")
+    return ({"reasoning_content": thought} if thought else {}) | {
+        "content": parsed.get("content") or "",
+        "tool_calls": [_read(_from_record, each, text) for each in records],
+    }
 
 
 def call_of(name: str, arguments: dict[str, Any]) -> Message:

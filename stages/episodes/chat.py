@@ -13,7 +13,6 @@ from rlvr.stages.episodes import calls
 from rlvr.stages.episodes.terms import ERROR, Fault, Message, Schema
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.data import DataParams, SourceParams
-from rlvr.stages.policy.tokenizer import generation_prompt
 from rlvr.stages.prepare.framing import framed_messages
 from rlvr.stages.prepare.layouts import Entry
 from rlvr.stages.prepare.prompts import PromptEncoder
@@ -63,7 +62,9 @@ class Chat(PromptEncoder):
         self._closing = re.compile(rf"\A(?:\s|{markers})*?(?:{ends})")
         options = data.chat_options | ({"tools": tools} if tools else {})
         super().__init__(data.model_copy(update={"chat_options": options}), tokenizer)
-        self.tools, self._format = tools, self._find_format(tools)
+        self._is_described = self.is_chat and bool(getattr(tokenizer, "response_template", None))
+        self.tools = tools
+        self._format = self._find_format()
 
     def opening(self, entry: Entry, messages: list[Message] | None) -> Opening:
         """The environment's `messages` stand in for the row's prompt, and are framed as that is."""
@@ -81,33 +82,36 @@ class Chat(PromptEncoder):
         prefill = framed.pop()["content"] if framed[-1]["role"] == "assistant" else ""
         return Opening(ids, opens_think, framed, prefill)
 
-    def message(self, completion: Completion, prefill: str, opens_think: bool) -> Message:
-        """What the environment is told of a turn. A call inside reasoning is only a thought."""
+    def message(
+        self, completion: Completion, before: list[int], prefill: str, opens_think: bool
+    ) -> Message:
+        """What the environment is told of the turn that follows the ids `before`."""
         text = prefill + completion.text(self.tokenizer)
         message: Message = {"role": "assistant", "content": text}
-        if self._format is None:
-            return message
+        parsed: Message = {"tool_calls": []}
         if self._is_described:
-            start, read = 0, prefill + decoded(self.tokenizer, completion.token_ids.tolist())
-        else:
-            start = after_reasoning(text, opens_think, self.marks)
-            read = text[start:]
-        said, found = self._format(read)
+            texts = (
+                decoded(self.tokenizer, ids) for ids in (completion.token_ids.tolist(), before)
+            )
+            parsed = calls.as_described(self.tokenizer, next(texts), next(texts), self.tools)
+        elif self._format:
+            start = after_reasoning(text, opens_think, self.marks)  # a call there is only a thought
+            said, found = self._format(text[start:])
+            parsed = {"content": text[:start] + said, "tool_calls": found}
         if not self.tools:  # the environment reads the text itself, whatever that looks like
-            found = [call for call in found if "error" not in call]
-        elif found:
-            message["content"] = text[:start] + said
-        return message | ({"tool_calls": found} if found else {})
+            parsed = {"tool_calls": [call for call in parsed["tool_calls"] if "error" not in call]}
+        return message | parsed if parsed["tool_calls"] else message
 
     def bridge(
         self, entry: Entry, turn: Message, observation: list[Message], is_closed: bool
     ) -> Bridge:
         """From the end of a turn to the start of the next. `is_closed`: by a stop token."""
-        messages = self._as_text(observation)
         if not self.is_chat:
-            text = "".join(message["content"] for message in messages)
+            text = self._without_markers("".join(message["content"] for message in observation))
         else:
-            text = self._after_a_turn(entry, messages, has_calls="tool_calls" in turn)
+            text = self._after_a_turn(
+                entry, self._as_text(observation), has_calls="tool_calls" in turn
+            )
             text = self._closing.sub("", text) if is_closed else text
         return Bridge(self._tokenise([CUT + text])[0], opens_reasoning(text, "", self.marks))
 
@@ -136,21 +140,15 @@ class Chat(PromptEncoder):
             return text[end.start() :] if end else None
         return text if found else None
 
-    def _find_format(self, tools: list[Schema]) -> calls.Format | None:
+    def _find_format(self) -> calls.Format | None:
         """The one that reads back a call which the template itself has written."""
-        self._is_described = self.is_chat and bool(
-            getattr(self.tokenizer, "response_template", None)
-        )
-        header, found = generation_prompt(self.tokenizer), None
         entry = Entry(Problem("", "math", "Xasked", ""), "A trial", SourceParams(path="-"))
-        if tools and tools[0]["function"]["name"] not in self.render(entry):
+        if self.tools and self.tools[0]["function"]["name"] not in self.render(entry):
             raise UserError(NO_TOOLS.format(why="shows none" if self.is_chat else "is not in use"))
-        if self._is_described:
-            return calls.described_by(self.tokenizer, header, tools)
         call = calls.call_of("Xtool", {"text": _SAID})
-        if written := self._written(entry, call):
-            found = next((each for each in calls.FORMATS if each(written)[1] == [call]), None)
-        if tools and not found:
+        written = self._written(entry, call)
+        found = next((each for each in calls.FORMATS if each(written)[1] == [call]), None)
+        if self.tools and not (found or self._is_described):
             why = "writes calls in an unknown format, and its tokenizer has no response_template"
             raise UserError(NO_TOOLS.format(why=why))
         return found

@@ -99,6 +99,7 @@ class Episode:
         call = setting.remote.call
         yield partial(call, "make", setting.environment, self.rules.max_observation_chars, seed)
         row = problem.replaced | row_of(problem)
+        row["answer"] = problem.answer or cells_of(problem)["answer"]  # a grid is no gold
         messages = yield partial(call, "reset", row, cells_of(problem), seed)
         ids, opens_think, messages, prefill = setting.chat.opening(setting.entry, messages)
         self._note(messages=messages, prompt_messages=len(messages), opens_think=opens_think)
@@ -116,9 +117,9 @@ class Episode:
         chat, rules = setting.chat, self.rules
         while True:
             assert self.conversation
-            limit = min(rules.turn_tokens, self._room)
+            before, limit = self.prompt_ids + self.token_ids, min(rules.turn_tokens, self._room)
             completion = yield from self._turn(limit, lambda each: each.text(chat.tokenizer))
-            message = chat.message(completion, prefill, self.conversation.opens_think)
+            message = chat.message(completion, before, prefill, self.conversation.opens_think)
             self.conversation.messages.append(message)
             step = Step(*(yield partial(self._step, setting, message)))
             self._note(step)

@@ -4,7 +4,6 @@ So one episode can hang, crash or draw from `random` with no effect on another. 
 is a socket, over which it is sent another socket for each episode.
 """
 
-import asyncio
 import json
 import os
 import random
@@ -14,6 +13,8 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+
+import psutil
 
 from rlvr.stages.episodes import built_in
 from rlvr.stages.episodes.terms import CALCULATOR, ERROR, Fault
@@ -47,6 +48,7 @@ def main() -> None:
                     control.close()
                     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                     _serve(connection, *loaded)
+                    _end_descendants()
                 finally:
                     os._exit(0)
 
@@ -61,31 +63,30 @@ def _load(
     named = {t.rpartition(":")[2]: built_in.TOOLS.get(t) or code.function(t) for t in tools}
     # Each fork would otherwise pay for the imports of a first call.
     trial = {"function": {"name": "", "arguments": {"expression": "1"}}}
-    asyncio.run(answer({"": built_in.calculator}, [trial]))
+    answer({"": built_in.calculator}, [trial])
     return factories, named
 
 
 def _serve(connection: socket.socket, factories: Factories, tools: dict[str, Tool]) -> None:
     """A line of JSON is a method of `World` with its arguments. `make` or `describe` is first."""
-    loop, lines = asyncio.new_event_loop(), connection.makefile("rw")
-    asyncio.set_event_loop(loop)
+    lines = connection.makefile("rw")
     print(os.getpid(), file=lines, flush=True)
     world: World | None = None
 
-    async def call(method: str, *arguments: Any) -> Any:
+    def call(method: str, *arguments: Any) -> Any:
         nonlocal world
         if method == "describe":
             world = world_to_describe(factories[arguments[0]], tools)
-            return await world.schemas()
+            return world.schemas()
         if method == "make":
             world = make_world(factories[arguments[0]], tools, *arguments[1:])
             return None
-        return await getattr(world, method)(*arguments) if world else None
+        return getattr(world, method)(*arguments) if world else None
 
     while line := lines.readline():
         method, *arguments = json.loads(line)
         try:
-            reply = {"result": loop.run_until_complete(call(method, *arguments))}
+            reply = {"result": call(method, *arguments)}
         except Fault as fault:
             reply = {"fault": fault.args}
         except UserError as error:
@@ -96,6 +97,15 @@ def _serve(connection: socket.socket, factories: Factories, tools: dict[str, Too
         with suppress(ValueError, OSError):
             sys.stdout.flush()
         print(json.dumps(reply), file=lines, flush=True)
+
+
+def _end_descendants() -> None:
+    """What an episode has started would otherwise pile up until the run ends."""
+    with suppress(ChildProcessError):
+        os.waitpid(-1, os.WNOHANG)  # raises where there is none, and costs less than a search
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                process.kill()
 
 
 if __name__ == "__main__":

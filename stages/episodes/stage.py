@@ -174,7 +174,8 @@ def _stop_if_common(faults: Counter[str], episodes: int, most: float) -> None:
             f"{faults.most_common(1)[0][0]}. At least {faults.total()} of {episodes} episodes "
             f"broke off, which is more than rollout.max_faults ({most:g}), so none is kept. "
             "Nothing stored is lost: if a service is down, give the same command when it is back. "
-            "The limits can be raised at any time; an edited environment starts a new run."
+            "rollout.step_timeout and max_observation_chars can be raised at any time; an edited "
+            "environment or data.max_prompt_tokens starts a new run."
         )
 
 

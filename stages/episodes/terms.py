@@ -1,5 +1,6 @@
 """What the sampling process and an environment's own agree on."""
 
+import re
 from typing import Any, NamedTuple
 
 Message = dict[str, Any]
@@ -26,5 +27,6 @@ class Step(NamedTuple):
 
 
 def tool_result(name: str, content: str, failed: bool = False) -> Message:
+    content = re.sub(r" at 0x[0-9a-f]{8,}(?=>)", "", content)  # an address differs in each process
     result = {"role": "tool", "name": name, "content": content}
     return result | {"content": f"Error: {content}", "error": True} if failed else result

@@ -2,8 +2,9 @@
 
 import asyncio
 import inspect
+import os
 import sys
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from typing import Any
 
@@ -12,7 +13,7 @@ from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 from rlvr.stages.episodes.terms import Message, Schema, tool_result
 from rlvr.stages.errors import UserError
 from rlvr.stages.hidden_imports import hidden
-from rlvr.stages.verify.pool_worker import described
+from rlvr.stages.verify.pool_worker import described, event_loop
 
 Tool = Callable[..., Any]
 UNKNOWN = "unknown"
@@ -26,6 +27,7 @@ class BadCallError(Exception):
 
 def schema_of(name: str, tool: Tool) -> Schema:
     """What transformers gives a chat template, also where the docstring explains no argument."""
+    os.environ["TRANSFORMERS_NO_ADVISORY_WARNINGS"] = "1"  # or it says that torch is missing
     with nullcontext() if "transformers" in sys.modules else hidden("torch"):
         from transformers.utils.chat_template_utils import get_json_schema
 
@@ -42,27 +44,48 @@ def schema_of(name: str, tool: Tool) -> Schema:
     return schema | {"function": schema["function"] | {"name": name}}
 
 
-async def answer(tools: Mapping[str, Tool], calls: Sequence[Message]) -> list[Message]:
-    """A result for each call, in order. Plain functions run in turn, and async ones together."""
-    return list(await asyncio.gather(*(_answer(tools, call) for call in calls)))
+def awaited(value: Any) -> Any:
+    """Only for this does the loop run, so that a plain function may run one of its own."""
+    return event_loop()(value) if isinstance(value, Awaitable) else value
 
 
-async def _answer(tools: Mapping[str, Tool], call: Message) -> Message:
-    asked, arguments = call["function"]["name"], call["function"]["arguments"]
-    name = asked if asked in tools else UNKNOWN
+def answer(tools: Mapping[str, Tool], calls: Sequence[Message]) -> list[Message]:
+    """A result for each call, in order. Plain functions run in turn, then async ones together."""
+    names = [call["function"]["name"] for call in calls]
+    outcomes = [_outcome(tools, call) for call in calls]
+    if waiting := {n: each for n, each in enumerate(outcomes) if isinstance(each, Awaitable)}:
+        for place, outcome in zip(waiting, awaited(_together(waiting.values())), strict=True):
+            outcomes[place] = outcome
+    return [
+        call.get("answered") or _result(name if name in tools else UNKNOWN, outcome)
+        for call, name, outcome in zip(calls, names, outcomes, strict=True)
+    ]
+
+
+async def _together(waiting: Iterable[Awaitable[Any]]) -> list[Any]:
+    return await asyncio.gather(*waiting, return_exceptions=True)
+
+
+def _outcome(tools: Mapping[str, Tool], call: Message) -> Any:
+    """What the tool returns or raises."""
+    name, arguments = call["function"]["name"], call["function"]["arguments"]
     if "answered" in call:
-        return dict(call["answered"])
+        return None
+    if "error" in call:
+        return BadCallError(call["error"])
+    if name not in tools:
+        return BadCallError(f"there is no tool {name[:80]!r}, but {', '.join(tools)}")
     try:
-        if "error" in call:
-            raise BadCallError(call["error"])
-        if asked not in tools:
-            raise BadCallError(f"there is no tool {asked[:80]!r}, but {', '.join(tools)}")
-        result = tools[name](**_typed(tools[name], arguments))
-        return tool_result(name, str(await result if isinstance(result, Awaitable) else result))
-    except BadCallError as error:
-        return tool_result(name, str(error), failed=True)
+        return tools[name](**_typed(tools[name], arguments))
     except (Exception, SystemExit) as error:
-        return tool_result(name, described(error), failed=True)
+        return error
+
+
+def _result(name: str, outcome: Any) -> Message:
+    if not isinstance(outcome, BaseException):
+        return tool_result(name, str(outcome))
+    cause = str(outcome) if isinstance(outcome, BadCallError) else described(outcome)
+    return tool_result(name, cause, failed=True)
 
 
 def _typed(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:

@@ -5,12 +5,12 @@ import json
 import math
 import random
 import sys
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from rlvr.stages.episodes.terms import ERROR, FLOOD, Fault, Message, Schema, Step
-from rlvr.stages.episodes.tools import Tool, answer, schema_of
+from rlvr.stages.episodes.tools import Tool, answer, awaited, schema_of
 from rlvr.stages.errors import UserError
 
 NO_TOOLS = ("reset", "get_reward", "close")
@@ -29,37 +29,37 @@ class World:
     def __init__(self, own: Any, tools: Mapping[str, Tool], most_characters: int) -> None:
         self._own, self._tools, self._most = own, dict(tools), most_characters
 
-    async def schemas(self) -> list[Schema]:
+    def schemas(self) -> list[Schema]:
         return [schema_of(name, tool) for name, tool in self._tools.items()]
 
-    async def reset(self, row: dict[str, Any], cells: dict[str, Any], seed: int) -> Any:
-        opening = await self._reset(row, cells, seed)
+    def reset(self, row: dict[str, Any], cells: dict[str, Any], seed: int) -> Any:
+        opening = self._reset(row, cells, seed)
         roles = ("system", "user", "assistant", "tool")
         return None if opening is None else self._checked(opening, "reset", roles)
 
-    async def step(self, message: Message) -> Step:
+    def step(self, message: Message) -> Step:
         if self._tools and message.get("tool_calls"):
-            result: Any = await answer(self._tools, message["tool_calls"]), None, False
+            result: Any = answer(self._tools, message["tool_calls"]), None, False
         else:
-            result = await self._step(message)
+            result = self._step(message)
         if not (isinstance(result, tuple | list) and len(result) == 3):
             kind = type(result).__name__
             raise Fault(ERROR, f"returned a {kind} from step, and not (messages, reward, done)")
         messages = self._checked(result[0], "step", ("user", "tool", "system"))
         return Step(messages, _reward(result[1], "step"), bool(result[2]))
 
-    async def finish(self) -> tuple[float | None, dict[str, Any]]:
+    def finish(self) -> tuple[float | None, dict[str, Any]]:
         """A last reward, and what is kept of its state."""
         return None, {}
 
-    async def close(self) -> None:
+    def close(self) -> None:
         if close := getattr(self._own, "close", None):
-            await _awaited(close())
+            awaited(close())
 
-    async def _reset(self, row: dict[str, Any], cells: dict[str, Any], seed: int) -> Any:
+    def _reset(self, row: dict[str, Any], cells: dict[str, Any], seed: int) -> Any:
         return None
 
-    async def _step(self, message: Message) -> Any:
+    def _step(self, message: Message) -> Any:
         return [], None, True
 
     def _checked(self, given: Any, method: str, roles: tuple[str, ...]) -> list[Message]:
@@ -85,11 +85,11 @@ class World:
 class OwnWorld(World):
     """`reset(row, seed)` and `step(message)`. Beside tools, it gets the turns with no call."""
 
-    async def _reset(self, row: dict[str, Any], cells: dict[str, Any], seed: int) -> Any:
-        return await _awaited(self._own.reset(row, seed))
+    def _reset(self, row: dict[str, Any], cells: dict[str, Any], seed: int) -> Any:
+        return awaited(self._own.reset(row, seed))
 
-    async def _step(self, message: Message) -> Any:
-        return await _awaited(self._own.step(message))
+    def _step(self, message: Message) -> Any:
+        return awaited(self._own.step(message))
 
 
 class TrlWorld(World):
@@ -101,16 +101,16 @@ class TrlWorld(World):
         methods = [n for n in names if inspect.isfunction(inspect.getattr_static(own, n, None))]
         super().__init__(own, {**tools, **{n: getattr(own, n) for n in methods}}, most_characters)
 
-    async def finish(self) -> tuple[float | None, dict[str, Any]]:
+    def finish(self) -> tuple[float | None, dict[str, Any]]:
         ask = getattr(self._own, "get_reward", lambda: None)
-        reward, state = _reward(await _awaited(ask()), "get_reward"), {}
+        reward, state = _reward(awaited(ask()), "get_reward"), {}
         for name in (name for name in dir(self._own) if not name.startswith("_")):
             with suppress(Exception):  # a method, a client, or a property that raises
                 if len(text := json.dumps(getattr(self._own, name))) <= self._most:
                     state[name] = json.loads(text)
         return reward, state
 
-    async def _reset(self, row: dict[str, Any], cells: dict[str, Any], seed: int) -> Any:
+    def _reset(self, row: dict[str, Any], cells: dict[str, Any], seed: int) -> Any:
         prompt = row["prompt"]
         *earlier, last = (
             [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
@@ -118,7 +118,7 @@ class TrlWorld(World):
         given, parameters = cells | {"prompt": [*earlier, last]}, _parameters(self._own.reset)
         if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
             given = {name: value for name, value in given.items() if name in parameters}
-        text = await _awaited(self._own.reset(**given))
+        text = awaited(self._own.reset(**given))
         if not isinstance(text, str | None):
             raise Fault(ERROR, f"returned a {type(text).__name__} from reset, and not text or None")
         return None if text is None else [*earlier, last | {"content": last["content"] + text}]
@@ -161,10 +161,6 @@ def seed_generators(seed: int) -> None:
         sys.modules["numpy"].random.seed(seed % 2**32)
     if "torch" in sys.modules:
         sys.modules["torch"].manual_seed(seed)
-
-
-async def _awaited(value: Any) -> Any:
-    return await value if isinstance(value, Awaitable) else value
 
 
 def _parameters(method: Any) -> Mapping[str, inspect.Parameter]:

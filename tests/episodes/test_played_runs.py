@@ -23,7 +23,7 @@ from support.reference import settings
 from support.steering import give
 from support.workspaces import configure, contents, train_here
 
-pytestmark = pytest.mark.usefixtures("plain_flows")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("plain_flows")]
 SMALL = {"rollout.prompts": 2, "rollout.group_size": 4, "evaluate.samples": 1, "update.kl": 0.05}
 
 
@@ -69,7 +69,6 @@ def test_replay_resume_and_rescore_call_no_tool(workspace, unbroken, tmp_path):
     assert results(workspace) == results(unbroken) and steps(workspace) == 0
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("moment", [r"rollouts/.*0002", r"advantages/.*0003"])
 def test_a_killed_run_ends_byte_identical(moment, unbroken, new_workspace, prefect):
     workspace = talking_workspace(new_workspace, SMALL)
@@ -96,13 +95,14 @@ def test_what_makes_another_run_and_what_plays_the_pilot_again(workspace):
         stages = [s for s in ("rollout", "evaluate") if now.stamps[s] != before.stamps[s]]
         return now.identity.differences(before.identity), stages
 
-    both = ["rollout", "evaluate"]
+    both, files = ["rollout", "evaluate"], "environment files, or a length limit of its episodes"
+    assert after({"data.max_prompt_tokens": 99}) == ([files], both)
     assert after({"rollout.step_timeout": 5, "rollout.concurrency": 1}) == ([], [])
     assert after({"rollout.max_turns": 3}) == (["rollout.max_turns"], both)
     assert after({"rollout.stop": []}) == (["rollout.stop"], both)
     assert after({"update.loss": "loss.py:loss"}, loss="def loss(inputs): ...")[1] == []
-    assert after({}, talker=TALKER + "import helper", helper="") == (["environment files"], both)
-    assert after({}, helper="# edited") == (["environment files"], both)
+    assert after({}, talker=TALKER + "import helper", helper="") == ([files], both)
+    assert after({}, helper="# edited") == ([files], both)
 
 
 def test_turn_limits_count_only_where_there_are_episodes(new_workspace):
@@ -155,17 +155,42 @@ def prepared(workspace):
     ids=["no prompt", "one prompt", "equal rows"],
 )
 def test_an_environments_rows_are_problems_whatever_they_share(row, workspace):
-    (workspace / "problems.jsonl").write_text("".join(f"{json.dumps(row(n))}\n" for n in range(12)))
+    write_rows(workspace / "problems.jsonl", map(row, range(12)))
     train, held = prepared(workspace)
     assert (len(train), len(held), len({each.id for each in train})) == (8, 4, 8)
 
 
+def write_rows(path, rows):
+    path.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+
+
 def test_an_environments_rows_keep_their_golds_and_their_holdout(workspace):
     rows = [{"input": f"What is {n} + {n}?", "target": 2 * n} for n in [*range(12), 3]]
-    (workspace / "problems.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
-    played = prepared(workspace)
+    write_rows(workspace / "problems.jsonl", [row | {"page": n} for n, row in enumerate(rows)])
+    played = [[(each.id, each.answer) for each in one] for one in prepared(workspace)]
     configure(workspace, {"rollout.environment": None})
-    assert played == prepared(workspace) and all(each.answer for each in played[0])
+    assert played == [[(each.id, each.answer) for each in one] for one in prepared(workspace)]
+    assert all(answer for _, answer in played[0])
+
+
+@pytest.mark.parametrize("prompt", ["What is {0} + {0}?", "Guess my number."])
+def test_an_eval_problem_stays_out_of_training_whatever_its_other_cells(prompt, workspace):
+    rows = [{"prompt": prompt.format(n), "answer": 2 * n} for n in [*range(12), 0, 1]]
+    write_rows(workspace / "problems.jsonl", [row | {"page": n} for n, row in enumerate(rows)])
+    write_rows(workspace / "test.jsonl", rows[:1])
+    configure(workspace, {"data.eval": {"holdout": "test.jsonl"}})
+    train, _ = prepared(workspace)
+    assert sorted(int(each.answer) for each in train) == list(range(2, 24, 2))
+
+
+def test_a_cell_that_only_an_environment_reads_is_in_the_runs_key(workspace):
+    def key(hint):
+        rows = [{"prompt": f"Say {n}.", "answer": f"{hint}\n#### {n}"} for n in range(9)]
+        write_rows(workspace / "problems.jsonl", rows)
+        flows.prepare(workspace)
+        return Spec(workspace).identity.key
+
+    assert key("one hint") != key("another")
 
 
 def test_the_game_runs_from_its_own_rows(new_workspace):

@@ -220,11 +220,13 @@ def between(chat, *contents, role="tool"):
     return chat.bridge(entry, {"tool_calls": []}, results, is_closed=True)
 
 
+def message_of(chat, text, opens_think=False):
+    ids, before = chat.tokenizer.encode(text + chat.tokenizer.eos_token), between(chat, "a").ids
+    return chat.message(Completion.of(ids, [0.0] * len(ids), True), before, "", opens_think)
+
+
 def read(chat, text, opens_think=False):
-    """The calls in a turn that says this."""
-    ids = chat.tokenizer.encode(text + chat.tokenizer.eos_token)
-    message = chat.message(Completion.of(ids, [0.0] * len(ids), True), "", opens_think)
-    return message.get("tool_calls", [])
+    return message_of(chat, text, opens_think).get("tool_calls", [])
 
 
 @pytest.mark.parametrize(
@@ -293,6 +295,27 @@ def test_a_tokenizer_that_describes_its_calls_is_asked():
     )
     assert whole["function"] == {"name": "echo", "arguments": {"text": "hi"}} and "error" in half
     assert tokenizer.decode(between(its, "HI").ids).startswith("<|start|>functions.echo to=")
+
+
+@pytest.mark.parametrize("thinks", [True, False])
+def test_a_description_is_read_after_the_turns_own_header_and_keeps_its_reasoning(thinks):
+    tokenizer = deepcopy(chat_tokenizer("qwen3_5_think"))
+    calls = {"open": "<tool_call>", "close": "</tool_call>", "repeats": True, "content": "json"}
+    thought = {"open": "<think>", "close": "</think>", "content": "text"}
+    tokenizer.response_template = {
+        "start_anchor": "<|im_start|>assistant\n",
+        "fields": {"reasoning_content": thought, "tool_calls": calls},
+    }
+    its = chat(None, tokenizer=tokenizer, enable_thinking=thinks)
+    message = message_of(its, ("Hm.</think>" if thinks else "") + CALLS["qwen3"].format("{}"))
+    assert message["tool_calls"][0]["function"]["name"] == "echo"
+    assert message.get("reasoning_content") == ("Hm." if thinks else None)
+
+
+def test_with_no_template_two_results_cannot_spell_a_marker_together():
+    its = chat(None, tools=False)
+    ids = between(its, "x<en", "d>y").ids
+    assert its.tokenizer.eos_token_id not in ids and its.tokenizer.decode(ids) == "x<end>y"
 
 
 @pytest.mark.parametrize("family", ["smollm2", "llama3", None])

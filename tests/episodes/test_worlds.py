@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 
 import psutil
@@ -21,6 +22,7 @@ from support.episodes import (
     problems_for,
     results_in,
 )
+from support.processes import survivors
 from support.reference import settings
 
 QWEN = chat_tokenizer("qwen3")
@@ -31,13 +33,12 @@ import asyncio
 order = []
 
 def note(name: str):
-    order.append(name)
-    return name
+    return asyncio.run(asyncio.sleep(0, name))  # as around an async client
 
 async def meet(name: str):
     """Returns only once two calls are under way."""
     order.append(name)
-    while len([each for each in order if each.startswith("async")]) < 2:
+    while len(order) < 2:
         await asyncio.sleep(0.01)
     return name
 
@@ -76,6 +77,7 @@ class World:
                 while not os.path.exists("signal"):
                     await asyncio.sleep(0.01)
                 return "at last", None, False
+            case "leave": open("child", "w").write(str(subprocess.Popen(["sleep", "600"]).pid))
             case "signal": open("signal", "w").close()
             case said if said.startswith("pay"): return "paid", float(said[3:]), False
         return [{"role": "user", "content": "never shown"}], None, True
@@ -169,7 +171,7 @@ def test_arguments_take_their_declared_types_and_a_tool_needs_no_docstring(tools
 
 def test_python_runs_in_the_sandbox(tools, tmp_path):
     programs = [
-        "print(6 * 7)",
+        "print(6 * 7, map(str, []))",
         "print('before'); 1 / 0",
         f"open({str(tmp_path / 'out')!r}, 'w')",
         "while True: pass",
@@ -178,7 +180,9 @@ def test_python_runs_in_the_sandbox(tools, tmp_path):
     ]
     batch = play(tools, Scripted(QWEN, *([call("python", code=each), "7"] for each in programs)))
     right, raised, outside, endless, long, *drawn = (results_in(batch, n)[0] for n in range(7))
-    assert right == "42" and "ZeroDivisionError" in raised and raised.endswith("\nbefore")
+    assert (
+        right == "42 <map object>" and "ZeroDivisionError" in raised and raised.endswith("\nbefore")
+    )
     assert outside.startswith("Error: ") and not (tmp_path / "out").exists()
     assert endless == "Error: the program ran out of time"
     assert len(long) < 4100 and long.endswith("left out]") and drawn[0] == drawn[1]
@@ -210,8 +214,18 @@ def test_an_environment_that_breaks_masks_that_episode_alone(world, folder, monk
         assert met_a_limit(reward.status) == (kind != "error")
     assert (whole.reward, whole.masked) == (1.0, False)
     assert (folder / "closed").read_text() == "." * 6  # all but the three whose process is gone
-    child = int((folder / "child").read_text())
-    assert not psutil.pid_exists(child) or psutil.Process(child).status() == psutil.STATUS_ZOMBIE
+    assert has_ended(int((folder / "child").read_text()))
+
+
+def has_ended(pid):
+    with suppress(psutil.NoSuchProcess):
+        return not survivors([psutil.Process(pid)])
+    return True
+
+
+def test_what_an_episode_starts_ends_with_it(world, folder):
+    play(world, Scripted(QWEN, ["leave"]))
+    assert has_ended(int((folder / "child").read_text()))
 
 
 def test_common_faults_stop_the_run_and_leave_no_process(world):
@@ -316,6 +330,15 @@ def test_a_class_for_trls_environment_factory_runs_as_it_is(tmp_path):
     counting = {"verify.rewards": {"count": {"function": "mine.py:count", "style": "trl"}}}
     parts = [each.parts for each in scored(batch, tmp_path, counting)]
     assert parts == [{"task": 1, "count": 60}, {"task": 0, "count": 0}]
+
+
+def test_an_answer_that_is_no_gold_reaches_the_environment_as_it_is(tmp_path):
+    code = "class World:\n def reset(self, row, seed): return repr(row['answer'])\n"
+    code += " def step(self, message): return [], 1, True"
+    with environments_for(tmp_path, QWEN, {"rollout.environment": "w.py:World"}, w=code) as made:
+        (problem,) = problems_for(made.params, QWEN, columns={"answer": [[1], [2]]})
+        batch = play(made, Scripted(QWEN, ["7"]), [replace(problem, answer="")])
+    assert batch.conversation(0).messages[0]["content"] == "[[1], [2]]"
 
 
 def test_the_game_takes_three_turns_or_more_and_is_won_by_the_right_moves(tmp_path):
