@@ -108,15 +108,22 @@ def block_attention(tree: Pack, device: torch.device, dtype: torch.dtype) -> Att
     ) -> Tensor:
         queries = _gather(query, query_nodes)
         keys, values = _gather(key, key_nodes), _gather(value, key_nodes)
-        # Grouped-query attention: the query heads of one key head are stacked along the sequence
-        # dimension, so keys and values need not be repeated.
-        grouped = queries.reshape(*keys.shape[:2], -1, queries.shape[3])
-        masks = mask.repeat(1, 1, query.shape[1] // key.shape[1], 1)
-        result = scaled_dot_product_attention(grouped, keys, values, masks, scale=scale)
-        by_query = result.reshape(*queries.shape[:3], -1).transpose(1, 2).flatten(0, 1)
-        return by_query.index_select(0, places)[None]
+        return padded_attention(queries, keys, values, mask, scale).index_select(0, places)[None]
 
     return attend
+
+
+def padded_attention(
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float | None
+) -> Tensor:
+    """From [blocks, heads, places, size] to [places of all blocks, heads, size].
+
+    The query heads of one key head are stacked along the places, so no key or value is repeated.
+    """
+    grouped = queries.reshape(*keys.shape[:2], -1, queries.shape[3])
+    masks = mask.repeat(1, 1, queries.shape[1] // keys.shape[1], 1)
+    result = scaled_dot_product_attention(grouped, keys, values, masks, scale=scale)
+    return result.reshape(*queries.shape[:3], -1).transpose(1, 2).flatten(0, 1)
 
 
 def _runs(tree: Pack) -> list[tuple[Indices, range]]:

@@ -8,9 +8,8 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
-from rlvr.stages.policy.attention import Attend
+from rlvr.stages.policy.attention import Attend, padded_attention
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.policy.packing import Indices, Pack
 from rlvr.stages.rollout.decoders import SharingDecoder
@@ -158,11 +157,7 @@ class ResumingDecoder(SharingDecoder):
                 cache[new_rows, :, new_columns] = new[0].transpose(0, 1).to(cache.dtype)
             keys, values = (cache[own, :, :end] for cache in caches)
             queries = query[0][:, picks].transpose(0, 1)
-            # Query heads that share a key head pose as further queries, so no key is repeated.
-            grouped = queries.reshape(*keys.shape[:2], -1, queries.shape[3])
-            masks = mask.repeat(1, 1, query.shape[1] // key.shape[1], 1)
-            result = scaled_dot_product_attention(grouped, keys, values, masks, scale=scale)
-            by_query = result.reshape(*queries.shape[:3], -1).transpose(1, 2).flatten(0, 1)
-            return by_query.index_select(0, places)[None]
+            result = padded_attention(queries, keys, values, mask, scale)
+            return result.index_select(0, places)[None]
 
         return resume
