@@ -5,17 +5,17 @@ observation, and only what it writes after that turn is tokenised.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.episodes import calls
+from rlvr.stages.episodes.escaping import CUT, EscapingEncoder, any_of
 from rlvr.stages.episodes.terms import ERROR, Fault, Message, Schema
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.data import DataParams, SourceParams
 from rlvr.stages.prepare.framing import framed_messages
 from rlvr.stages.prepare.layouts import Entry
-from rlvr.stages.prepare.prompts import PromptEncoder
 from rlvr.stages.rollout.engine import Completion
 from rlvr.stages.rollout.stop_strings import decoded
 from rlvr.stages.verify.think import after_reasoning, opens_reasoning
@@ -23,8 +23,6 @@ from rlvr.stages.verify.think import after_reasoning, opens_reasoning
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
-CUT = "\ue000\ue0c7\ue000"
-"""In a text, no token may span it. Its characters are for private use, and pass any template."""
 _SAID, _SEEN = "Xsaid", "Xseen"
 _QUESTION = {"role": "user", "content": "Xasked"}
 NO_TOOLS = (
@@ -46,7 +44,7 @@ class Bridge(NamedTuple):
     opens_think: bool
 
 
-class Chat(PromptEncoder):
+class Chat(EscapingEncoder):
     def __init__(
         self,
         data: DataParams,
@@ -54,14 +52,11 @@ class Chat(PromptEncoder):
         stop_tokens: frozenset[int],
         tools: list[Schema],
     ) -> None:
-        added = {text: id for text, id in tokenizer.get_added_vocab().items() if text.strip()}
-        self._anchor = tokenizer.eos_token if tokenizer.eos_token in added else ""
-        self._marker_ids = {*added.values()} - {tokenizer.unk_token_id}
-        markers, ends = _any_of(added), _any_of(t for t, id in added.items() if id in stop_tokens)
-        self._marker_starts, self._turn_ends = re.compile(f"(?={markers})."), re.compile(ends)
-        self._closing = re.compile(rf"\A(?:\s|{markers})*?(?:{ends})")
         options = data.chat_options | ({"tools": tools} if tools else {})
         super().__init__(data.model_copy(update={"chat_options": options}), tokenizer)
+        ends = any_of(text for text, id in self._markers.items() if id in stop_tokens)
+        self._turn_ends = re.compile(ends)
+        self._closing = re.compile(rf"\A(?:\s|{any_of(self._markers)})*?(?:{ends})")
         self._is_described = self.is_chat and bool(getattr(tokenizer, "response_template", None))
         self.tools = tools
         self._format = self._find_format()
@@ -90,10 +85,9 @@ class Chat(PromptEncoder):
         message: Message = {"role": "assistant", "content": text}
         parsed: Message = {"tool_calls": []}
         if self._is_described:
-            texts = (
-                decoded(self.tokenizer, ids) for ids in (completion.token_ids.tolist(), before)
-            )
-            parsed = calls.as_described(self.tokenizer, next(texts), next(texts), self.tools)
+            whole = decoded(self.tokenizer, completion.token_ids.tolist())
+            context = decoded(self.tokenizer, before)
+            parsed = calls.as_described(self.tokenizer, whole, context, self.tools)
         elif self._format:
             start = after_reasoning(text, opens_think, self.marks)  # a call there is only a thought
             said, found = self._format(text[start:])
@@ -109,9 +103,7 @@ class Chat(PromptEncoder):
         if not self.is_chat:
             text = self._without_markers("".join(message["content"] for message in observation))
         else:
-            text = self._after_a_turn(
-                entry, self._as_text(observation), has_calls="tool_calls" in turn
-            )
+            text = self._after_a_turn(entry, self._as_text(observation), "tool_calls" in turn)
             text = self._closing.sub("", text) if is_closed else text
         return Bridge(self._tokenise([CUT + text])[0], opens_reasoning(text, "", self.marks))
 
@@ -165,34 +157,6 @@ class Chat(PromptEncoder):
         own = chat.removeprefix(before) if chat.startswith(before) else chat.partition("Xasked")[2]
         end = self._turn_ends.search(own, own.find(_SAID))
         return own[: end.start() if end else None] if self.is_chat else ""
-
-    def _as_text(self, messages: Sequence[Message]) -> list[Message]:
-        """So that whatever they spell, they give none of the tokenizer's added tokens."""
-        return [
-            each
-            | {key: self._without_markers(each[key]) for key in ("content", "name") if key in each}
-            for each in messages
-        ]
-
-    def _without_markers(self, text: str) -> str:
-        cut = self._marker_starts.sub(lambda first: first[0] + CUT, text)
-        if self._marker_ids.isdisjoint(self._tokenise([cut])[0]):
-            return cut
-        # A normaliser makes one out of other characters, or a single character is one.
-        pieces = dict(zip({*text}, self._tokenise(list({*text})), strict=True))
-        return CUT.join(c if self._marker_ids.isdisjoint(pieces[c]) else "?" for c in text)
-
-    def _tokenise(self, texts: list[str]) -> list[list[int]]:
-        """Each piece follows an added token, or SentencePiece would open it with a space."""
-        encoded = []
-        for first, *others in (text.split(CUT) for text in texts):
-            ids, *rest = super()._tokenise([first, *(self._anchor + each for each in others)])
-            encoded.append(ids + [id for each in rest for id in each[bool(self._anchor) :]])
-        return encoded
-
-
-def _any_of(texts: Iterable[str]) -> str:
-    return "|".join(map(re.escape, texts)) or "(?!)"
 
 
 def _for_the_template(message: Message, place: int) -> Message:
