@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from rlvr.stages.artifacts.tables import read_table, write_table
+from rlvr.stages.artifacts.tables import outline, read_table, write_table
 
 Ids = NDArray[np.int32]
 Logprobs = NDArray[np.float32]
@@ -163,22 +163,25 @@ class Batch:
 
     def _read(self, draw: Path | pa.Table, name: str) -> list[Any]:
         table = self._held.get(draw, draw) if isinstance(draw, Path) else draw
+        if name in CONVERSATION:
+            names, rows = (
+                outline(table) if isinstance(table, Path) else (table.column_names, len(table))
+            )
+            if name not in names:
+                return [None] * rows
         if isinstance(table, Path):
             table, _ = read_table(table, [name])
-        if name in CONVERSATION:
-            has_it = name in table.column_names
-            return table[name].to_pylist() if has_it else [None] * len(self._read(draw, "group"))
         if name not in table.column_names:
             return _single_turn(
                 list(map(len, self._read(draw, "token_ids"))), self._read(draw, "finished")
             )[name]
-        if not pa.types.is_list(COLUMNS[name]):
+        if not pa.types.is_list((COLUMNS | CONVERSATION)[name]):
             return list(table[name].to_pylist())
-        rows = []
+        arrays = []
         for chunk in table[name].chunks:
             values = chunk.values.to_numpy(zero_copy_only=False)
-            rows += [values[start:stop] for start, stop in pairwise(chunk.offsets.to_pylist())]
-        return rows
+            arrays += [values[start:stop] for start, stop in pairwise(chunk.offsets.to_pylist())]
+        return arrays
 
 
 def _single_turn(lengths: list[Any], finished: Sequence[bool]) -> dict[str, list[Any]]:

@@ -48,6 +48,13 @@ def read_header(path: Path) -> Header:
     return header
 
 
+def outline(path: Path) -> tuple[list[str], int]:
+    """Its columns' names and how many rows it has, with no page read."""
+    read_header(path)  # refuses a file that is missing or damaged
+    with pq.ParquetFile(path) as file:
+        return file.schema_arrow.names, file.metadata.num_rows
+
+
 def is_current(path: Path, fingerprint: str) -> bool:
     """Whether the file exists and was made from what `fingerprint` describes."""
     return path.exists() and read_header(path)["fingerprint"] == fingerprint

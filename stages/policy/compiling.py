@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from rlvr.stages.errors import cause_of
@@ -22,7 +21,6 @@ OWN_ATTENTION = "the model needs its own attention"
 class _Response(NamedTuple):
     prompt_ids: Indices
     token_ids: Indices
-    loss_mask: NDArray[np.bool_] = np.ones(RESPONSE_TOKENS, bool)
 
 
 def suits_compiling(device: torch.device, dtype: torch.dtype) -> bool:

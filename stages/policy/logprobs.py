@@ -6,7 +6,6 @@ from typing import Protocol
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
@@ -17,12 +16,12 @@ from rlvr.stages.policy.packing import Indices, Pack
 
 
 class Response(Protocol):
+    """One that may hold observations has a `loss_mask` too."""
+
     @property
     def prompt_ids(self) -> Indices: ...
     @property
     def token_ids(self) -> Indices: ...
-    @property
-    def loss_mask(self) -> NDArray[np.bool_]: ...
 
 
 def pack_responses(policy: Policy, responses: Sequence[Response], budget: int) -> list[Pack]:
@@ -54,7 +53,8 @@ def _scores(
     predictors = np.concatenate([path[len(member.prompt_ids) - 1 :] for member, path in paths])
     targets = np.concatenate([member.token_ids for member in members])
     pick = partial(_pick_compiled if policy.compiled else _pick, policy, temperature, entropy)
-    (own,) = np.where(np.concatenate([member.loss_mask for member in members]))
+    masks = [getattr(each, "loss_mask", np.ones(len(each.token_ids), bool)) for each in members]
+    (own,) = np.where(np.concatenate(masks))
     flat = policy.run(lambda: pick(policy.hidden(pack), predictors[own], targets[own]))
     if len(own) < len(targets):
         flat = flat.new_zeros(len(targets), flat.shape[1]).index_copy(0, policy.tensor(own), flat)

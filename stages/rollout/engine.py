@@ -41,7 +41,6 @@ class Completion:
     token_ids: "Ids"
     logprobs: "Logprobs"
     finished: bool
-    at_stop_string: bool = False
 
     @classmethod
     def of(
@@ -52,18 +51,22 @@ class Completion:
         at_stop_string: bool = False,
     ) -> "Completion":
         arrays = np.array(tokens, np.int32), np.array(logprobs, np.float32)
-        return cls(*arrays, finished or at_stop_string, at_stop_string)
+        return _AtStopString(*arrays, True) if at_stop_string else cls(*arrays, finished)
 
     @property
     def stop_reason(self) -> str:
-        if not self.finished:
-            return "max_tokens"
-        return "stop_string" if self.at_stop_string else "stop_token"
+        return "stop_token" if self.finished else "max_tokens"
 
     def text(self, tokenizer: Any) -> str:
         """A stop token goes, and a stop string stays."""
         end = -1 if self.stop_reason == "stop_token" else None
         return decoded(tokenizer, self.token_ids[:end].tolist())
+
+
+class _AtStopString(Completion):
+    @property
+    def stop_reason(self) -> str:
+        return "stop_string"
 
 
 class Sampler(Protocol):

@@ -22,10 +22,6 @@ class Drawn(NamedTuple):
     token_ids: Indices
     logprobs: NDArray[np.float32]
 
-    @property
-    def loss_mask(self) -> NDArray[np.bool_]:
-        return np.ones(len(self.token_ids), bool)
-
 
 def draw_trial(engine: Engine, prompt: list[int], longest: int) -> list[Drawn]:
     prompt = prompt[: longest // 2]
