@@ -82,6 +82,11 @@ class Params(Section):
         named = [self.rollout.environment, *own, *self.rollout.tools]
         return list(dict.fromkeys(filter(None, named)))
 
+    @property
+    def has_episodes(self) -> bool:
+        """At any iteration, in training or in evaluation."""
+        return any(phase.environments(scored=True) for phase in self.phases().values())
+
     def evaluations(self) -> list[int]:
         """The iterations whose policy is scored in training. The last competes for the best."""
         every, last = self.evaluate.every, self.train.last

@@ -74,6 +74,7 @@ class Sampler(Protocol):
 
     engine_name: str
     context_length: int | None
+    tokenizer: Any
 
     def use_version(self, version: int) -> None:
         """From now on, sample from the policy after so many iterations."""

@@ -32,6 +32,8 @@ DEFAULTS = {
     "VLLM_ALLREDUCE_USE_SYMM_MEM": "0",
     "VLLM_ALLREDUCE_USE_FLASHINFER": "0",
 }
+SMALLEST_CPU_BLOCK = 32
+"""The default there is 128, and on a GPU 16."""
 NCCL_ONLY = {
     "disable_custom_all_reduce": True,
     "compilation_config": {"pass_config": {"fuse_allreduce_rms": False}},
@@ -49,6 +51,8 @@ class VllmSetup:
     """The engines start together, in the process group that their trainers have made."""
     tensor_parallel: int = 1
     """So many neighbours in that group make one engine, and get the same requests."""
+    plays: bool = False
+    """It samples episodes, whose every turn computes the last part of a cache block again."""
 
 
 def set_variables(setup: VllmSetup) -> None:
@@ -91,6 +95,7 @@ def start_vllm(model: Any, policy: Policy, setup: VllmSetup, **others: Any) -> A
         seen = as_vllm_sees(model)
         caches = not (seen.is_hybrid or seen.is_attention_free)
         others |= {"enforce_eager": True, "enable_chunked_prefill": False}
+        others |= {"block_size": SMALLEST_CPU_BLOCK} if setup.plays and caches else {}
     with _explaining_memory(), _freeing_the_gpu_on_failure(), _unlinking_segments(setup):
         return LLM(
             model=str(config_folder(model)),

@@ -46,7 +46,7 @@ class Cluster:
                 actor.start.remote(rank, meeting, params, *folders, version, training, code)
                 for rank, actor in enumerate(self._actors)
             ]
-            self._tokenizer = load_tokenizer(base)
+            self.tokenizer = load_tokenizer(base)
             self.engine_name, self._split, self.context_length = self._results(starts)[0]
             self._resources = resources.pop_all()
 
@@ -91,7 +91,7 @@ class Cluster:
         return frozenset(self._all("stop_tokens"))
 
     def decode(self, completion: Completion) -> str:
-        return completion.text(self._tokenizer)
+        return completion.text(self.tokenizer)
 
     def update(self, batch: TrainingBatch) -> dict[str, float]:
         metrics = dict(self._all("update", batch))

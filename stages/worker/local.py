@@ -262,9 +262,8 @@ class Worker:
         return TorchEngine(policy, self.stop_tokens(), tokens, self.budget, self.tokenizer)
 
     def _sampling_tokens(self) -> int:
-        plays = any(each.environments(scored=True) for each in self._params.phases().values())
         return self._params.compute.sampling_tokens or memory.sampling_tokens(
-            self._needs, self.policy.device, self._room, plays
+            self._needs, self.policy.device, self._room, self._params.has_episodes
         )
 
     def _vllm_engine(self) -> Engine:
@@ -277,5 +276,6 @@ class Worker:
             lora_rank=self._params.model.lora.rank,
             in_group=self._group is not ONE_PROCESS,
             tensor_parallel=self.tensor_parallel,
+            plays=self._params.has_episodes,
         )
         return VllmEngine(self.policy, self.stop_tokens(), setup, self.tokenizer)
