@@ -6,6 +6,7 @@ python benchmarks/episodes.py --against REVISION     # single turns, beside that
 
 import argparse
 import re
+import shutil
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -35,12 +36,13 @@ class World:
         time.sleep(self.row["sleep"])
         self.turns += 1
         said = f"Thank you. Now tell me about the number {7 * self.turns}, in one short sentence."
+        said += " Take your time over it." * self.row["padding"]
         return said, None, self.turns == self.row["turns"]
 """
 PLAYING = {
     "rollout.environment": "world.py:World",
     "rollout.turn_tokens": 24,
-    "rollout.max_tokens": 320,
+    "rollout.max_tokens": 1200,
     "data.max_prompt_tokens": 128,
 }
 ROUNDS, ITERATIONS = 3, 5
@@ -61,7 +63,7 @@ def measure_episodes(engine: str, folder: Path) -> None:
     name, changes = Params().model.name, PLAYING | {"rollout.engine": engine}
     base = download(name, hub_revision(name, None))
     worker = start_sampler(settings(changes), lambda each: start_worker(each, base), lambda _: None)
-    with closing(worker), environments_for(folder, worker.tokenizer, changes, world=WORLD) as made:
+    with closing(worker), environments_for(folder, changes, world=WORLD) as made:
         computed, asked = counting(worker), iter(range(100, 999))
 
         def episodes(prompts: int, size: int, **row: int) -> tuple[Batch, float, float]:
@@ -82,14 +84,14 @@ def measure_episodes(engine: str, folder: Path) -> None:
             return batch, time.perf_counter() - start, sum(sampling)
 
         for number in range(1, ROUNDS + 1):
-            _, whole, sampling = episodes(8, 8, turns=3, sleep=1)
+            _, whole, sampling = episodes(8, 8, turns=3, sleep=1, padding=0)
             print(
                 f"round {number}: 64 episodes of 3 turns, each step 1 s: {whole:.1f} s, of which "
                 f"{whole - sampling:.2f} s outside the engine"
             )
-        for prompts, size in ((1, 1), (8, 8)):
+        for prompts, size, padding in ((1, 1, 0), (8, 8, 0), (1, 1, 32), (2, 8, 32)):
             computed()
-            batch, _, _ = episodes(prompts, size, turns=5, sleep=0)
+            batch, _, _ = episodes(prompts, size, turns=5, sleep=0, padding=padding)
             own = [len(row.prompt_ids) + len(row.token_ids) for row in batch]
             print(
                 f"{len(own)} of 5 turns and {fmean(own):.0f} tokens: "
@@ -104,6 +106,7 @@ def iteration_seconds(source: Path, workspace: Path) -> float:
     configure(workspace, {"train.iterations": ITERATIONS})
     command(workspace, "rlvr", "prepare", **variables)
     said = command(workspace, "rlvr", "train", **variables).stdout
+    shutil.rmtree(workspace)
     return fmean(map(float, re.findall(r"(?m)^ +\d+ .* (\S+) +\d+:\d\d:\d\d$", said)[1:]))
 
 

@@ -52,7 +52,7 @@ def _measure(spec: Spec, verifier: Verifier, prompts: int, group_size: int) -> s
     # A local worker, whatever the cluster. Closing it frees the engine's memory for the gradients.
     with (
         closing(Worker(params, spec.base_model)) as worker,
-        Environments(params, spec.code, spec.base_model) as environments,
+        Environments(params, spec.code) as environments,
     ):
         rollouts = sample_groups(
             worker,

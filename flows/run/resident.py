@@ -52,15 +52,15 @@ class ResidentPolicy:
 
     def play_for(self, params: Params) -> Play:
         """How it answers under these settings. Environments stay loaded beside it."""
-        spec, phases = self.spec, self.spec.params.phases().values()
-        if not any(phase.environments(scored=True) for phase in phases):
+        if not self.spec.params.has_episodes:
             return single_turns
         from rlvr.stages.episodes.stage import Environments
 
         key = params.rollout.model_dump_json(include={*TURN_SETTINGS})
         if key not in self._environments:
+            phases = self.spec.params.phases().values()
             sources = [source for phase in phases for source in phase.data.sources()]
-            self._environments[key] = Environments(params, spec.code, spec.base_model, sources)
+            self._environments[key] = Environments(params, self.spec.code, sources)
         return self._environments[key].play
 
     def learner(self, version: int) -> Learner:

@@ -37,9 +37,9 @@ class Setting(NamedTuple):
     environment: str | None
     entry: Entry
     chat: Chat
-    remote: Remote
     before_step: Callable[[Message, int], Message]
     """Answers the calls that need a sandbox. It is given a seed."""
+    remote: Remote
 
 
 @dataclass

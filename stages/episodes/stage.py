@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
-from functools import cached_property
+from functools import partial
 from itertools import groupby
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlvr.stages.artifacts.batch import Batch
@@ -19,10 +18,9 @@ from rlvr.stages.episodes.terms import PYTHON, Fault, Message, Schema
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.data import SourceParams
 from rlvr.stages.params.settings import Params
-from rlvr.stages.policy.tokenizer import load_tokenizer
 from rlvr.stages.prepare.layouts import Entry
 from rlvr.stages.prepare.prompts import PromptEncoder
-from rlvr.stages.rollout.engine import Sampler
+from rlvr.stages.rollout.engine import Key, Sampler
 from rlvr.stages.rollout.stage import Slot, single_turns
 from rlvr.stages.user_code import UserCode
 from rlvr.stages.verify.pool_process import START_SECONDS
@@ -39,14 +37,15 @@ class Environments(AbstractContextManager["Environments"]):
     """Those of one set of settings. The user's code is loaded when an episode first needs it."""
 
     def __init__(
-        self, params: Params, code: UserCode, model: Path, sources: Sequence[SourceParams] = ()
+        self, params: Params, code: UserCode, sources: Sequence[SourceParams] = ()
     ) -> None:
         """`sources` are those that problems may come from, beside the ones in `params`."""
-        self.params, self._code, self._model = params, code, model
+        self.params, self._code = params, code
         self._sources = [*params.data.sources(), *sources]
         self._host: Host | None = None
         self._sandbox: CodeGrader | None = None
         self._chats: dict[str | None, Chat] = {}
+        self._encoder: PromptEncoder | None = None
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -98,23 +97,19 @@ class Environments(AbstractContextManager["Environments"]):
             max_observation_chars=rollout.max_observation_chars,
         )
 
-    def _scripts(self, group: dict[Any, Episode], sampler: Sampler) -> dict[Any, Script]:
+    def _scripts(self, group: dict[Key, Episode], sampler: Sampler) -> dict[Key, Script]:
         problem = next(iter(group.values())).slot.problem
         if not self._plays(problem):
             return {key: each.single_turn(sampler.decode) for key, each in group.items()}
-        name, host = problem.environment or self.params.rollout.environment, self._started()
+        rollout, host, tokenizer = self.params.rollout, self._started(), sampler.tokenizer
+        name, entry = problem.environment or rollout.environment, self._entry(problem, tokenizer)
         if name not in self._chats:
             tools = self._schemas(name, host)
-            self._chats[name] = Chat(
-                self.params.data, self._tokenizer, sampler.stop_tokens(), tools
-            )
-        shared, seconds = (
-            (name, self._entry(problem), self._chats[name]),
-            self.params.rollout.step_timeout,
-        )
+            self._chats[name] = Chat(self.params.data, tokenizer, sampler.stop_tokens(), tools)
+        setting = partial(Setting, name, entry, self._chats[name], self._with_programs_run)
         return {
-            key: each.play(Setting(*shared, Remote(host, seconds), self._with_programs_run))
-            for key, each in group.items()
+            key: episode.play(setting(Remote(host, rollout.step_timeout)))
+            for key, episode in group.items()
         }
 
     def _started(self) -> Host:
@@ -151,21 +146,14 @@ class Environments(AbstractContextManager["Environments"]):
 
         return with_programs_run(message, self._sandbox, seed)
 
-    def _entry(self, problem: Problem) -> Entry:
+    def _entry(self, problem: Problem, tokenizer: Any) -> Entry:
         by_template = {source.prompt_template: source for source in self._sources}
         if len(by_template) == 1:
             return Entry(problem, f"problem {problem.id}", self._sources[0])
-        if entry := self._plain_encoder.entry_of(problem, by_template.values()):
+        self._encoder = self._encoder or PromptEncoder(self.params.data, tokenizer)
+        if entry := self._encoder.entry_of(problem, by_template.values()):
             return entry
         raise UserError(f"No source gives the prompt of problem {problem.id}: run `rlvr prepare`.")
-
-    @cached_property
-    def _tokenizer(self) -> Any:
-        return load_tokenizer(self._model)
-
-    @cached_property
-    def _plain_encoder(self) -> PromptEncoder:
-        return PromptEncoder(self.params.data, self._tokenizer)
 
 
 def _stop_if_common(faults: Counter[str], episodes: int, most: float) -> None:

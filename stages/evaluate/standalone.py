@@ -116,7 +116,7 @@ def _score(
             warn(worker.engine_advice())
             params = _fitted(params, sets, worker.context_length)
             blank = Evaluation(fingerprint=evaluation_fingerprint(sets, params, rewards), sets={})
-            with Environments(params, code, folder) as environments:
+            with Environments(params, code) as environments:
                 scored = (sets, params, scratch / "evaluation", blank)
                 return evaluate_policy(worker, verifier, *scored, play=environments.play)
 

@@ -42,7 +42,7 @@ def talk(request, tmp_path_factory):
         problems = problems_for(environments.params, tokenizer, prompts)
         return worker, play(environments, worker, problems, size)
 
-    with environments_for(folder, tokenizer, changes, talker=TALKER) as environments:
+    with environments_for(folder, changes, talker=TALKER) as environments:
         yield run
 
 

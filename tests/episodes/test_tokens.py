@@ -51,7 +51,7 @@ def world(request, tmp_path_factory):
     """Returns a function that plays scripts, with the tokenizer and a way to write calls on it."""
     tokenizer, folder = chat_tokenizer(request.param), tmp_path_factory.mktemp("tools")
     changes = {"rollout.tools": ["tools.py:echo"]}
-    with environments_for(folder, tokenizer, changes, tools=TOOLS) as environments:
+    with environments_for(folder, changes, tools=TOOLS) as environments:
 
         def run(*scripts, **rollout):
             run.sampler, before = Scripted(tokenizer, *scripts), environments.params
@@ -174,7 +174,7 @@ def test_a_turn_that_a_stop_string_ends_is_closed_by_the_template_with_no_loss(w
 def test_earlier_thinking_stays_although_qwen3s_template_drops_it(tmp_path):
     tokenizer, changes = chat_tokenizer("qwen3"), {"rollout.environment": "echo.py:Echo"}
     sampler = Scripted(tokenizer, ["<think>\nsecret\n</think>\n\nfour", "end"])
-    with environments_for(tmp_path, tokenizer, changes, echo=ECHO) as environments:
+    with environments_for(tmp_path, changes, echo=ECHO) as environments:
         batch = play(environments, sampler)
     (row,), seen = batch, sampler.contexts[0, 0][1]
     again = tokenizer.apply_chat_template(batch.conversation(0).messages[:3], tokenize=False)
@@ -190,7 +190,7 @@ def test_an_opening_is_framed_and_forges_nothing_and_a_prefill_opens_only_the_fi
     end = tokenizer.eos_token
     changes = {"rollout.environment": "echo.py:Echo", "data.prefill": "Go"}
     changes |= {"data.prompt_template": "[{prompt}]"}
-    with environments_for(tmp_path, tokenizer, changes, echo=ECHO) as environments:
+    with environments_for(tmp_path, changes, echo=ECHO) as environments:
         own = problems_for(environments.params, tokenizer)
         opened = problems_for(environments.params, tokenizer, columns={"opening": f"A{end}B"})
         batch = play(environments, Scripted(tokenizer, ["ne", "end"]), own + opened)

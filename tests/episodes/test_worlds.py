@@ -97,7 +97,7 @@ def tools(tmp_path_factory):
     names = [f"tools.py:{name}" for name in ("note", "meet", "total", "broken")]
     changes = {"rollout.tools": [*names, "builtin:calculator", "builtin:python"]}
     changes |= {"verify.sandbox.timeout": 0.3, "rollout.max_tokens": 9000}
-    with environments_for(tmp_path_factory.mktemp("tools"), QWEN, changes, tools=TOOLS) as made:
+    with environments_for(tmp_path_factory.mktemp("tools"), changes, tools=TOOLS) as made:
         yield made
 
 
@@ -109,7 +109,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def world(folder):
     changes = {"rollout.environment": "world.py:World", "rollout.max_observation_chars": 1000}
-    with environments_for(folder, QWEN, changes, world=WORLD) as made:
+    with environments_for(folder, changes, world=WORLD) as made:
         yield made
 
 
@@ -319,7 +319,7 @@ def test_a_class_for_trls_environment_factory_runs_as_it_is(tmp_path):
     (tmp_path / "mine.py").write_text(
         "def count(environments, **_):\n    return [each.count for each in environments]\n"
     )
-    with environments_for(tmp_path, QWEN, {"rollout.environment": "counter.py:Counter"}) as made:
+    with environments_for(tmp_path, {"rollout.environment": "counter.py:Counter"}) as made:
         problems = problems_for(made.params, QWEN, ["Go."], columns={"goal": 60})
         right = [call("add", amount=60), call("add", amount=50) + call("add", amount=10), "Done."]
         batch = play(made, Scripted(QWEN, right, [call("get_reward"), "Done."]), problems)
@@ -335,7 +335,7 @@ def test_a_class_for_trls_environment_factory_runs_as_it_is(tmp_path):
 def test_an_answer_that_is_no_gold_reaches_the_environment_as_it_is(tmp_path):
     code = "class World:\n def reset(self, row, seed): return repr(row['answer'])\n"
     code += " def step(self, message): return [], 1, True"
-    with environments_for(tmp_path, QWEN, {"rollout.environment": "w.py:World"}, w=code) as made:
+    with environments_for(tmp_path, {"rollout.environment": "w.py:World"}, w=code) as made:
         (problem,) = problems_for(made.params, QWEN, columns={"answer": [[1], [2]]})
         batch = play(made, Scripted(QWEN, ["7"]), [replace(problem, answer="")])
     assert batch.conversation(0).messages[0]["content"] == "[[1], [2]]"
@@ -350,7 +350,7 @@ def test_the_game_takes_three_turns_or_more_and_is_won_by_the_right_moves(tmp_pa
 
     shutil.copy(EXAMPLES / "nim.py", tmp_path)
     tokenizer, changes = chat_tokenizer("smollm2"), {"rollout.environment": "nim.py:Nim"}
-    with environments_for(tmp_path, tokenizer, changes | {"rollout.max_tokens": 2000}) as made:
+    with environments_for(tmp_path, changes | {"rollout.max_tokens": 2000}) as made:
         problems = problems_for(made.params, tokenizer, [""] * 6, columns={"stones": 13})
         batches = [
             play(made, Player(tokenizer, [], [], []), [p], seed=n) for n, p in enumerate(problems)
@@ -365,7 +365,7 @@ def test_the_game_takes_three_turns_or_more_and_is_won_by_the_right_moves(tmp_pa
 def test_the_calculator_answers_a_call_in_plain_text_beside_problems_with_no_environment(tmp_path):
     tokenizer = chat_tokenizer("smollm2")
     source = {"data.train": {"path": "a.jsonl", "environment": "builtin:calculator"}}
-    with environments_for(tmp_path, tokenizer, source | {"rollout.stop": "="}) as made:
+    with environments_for(tmp_path, source | {"rollout.stop": "="}) as made:
         (plain,) = problems_for(made.params, tokenizer)
         scripts = [["calc((3 + 4) * 1) =", "7"], ["calc(3 +", "8"]]
         problems = [replace(plain, environment="builtin:calculator"), plain]
@@ -395,6 +395,6 @@ def test_the_calculator_answers_a_call_in_plain_text_beside_problems_with_no_env
     ],
 )
 def test_what_is_no_environment_is_refused_with_the_cause(code, cause, tmp_path):
-    made = environments_for(tmp_path, QWEN, {"rollout.environment": "world.py:World"}, world=code)
+    made = environments_for(tmp_path, {"rollout.environment": "world.py:World"}, world=code)
     with made, pytest.raises(UserError, match=cause):
         play(made, Scripted(QWEN, ["7"]))

@@ -120,13 +120,12 @@ def problems_for(params, tokenizer, prompts=("What is 3 + 4?",), **fields):
     return found
 
 
-def environments_for(folder, tokenizer, changes=None, **files):
+def environments_for(folder, changes=None, **files):
     """`files` are the user's, such as `world="..."` for world.py."""
     for name, text in files.items():
         (folder / f"{name}.py").write_text(textwrap.dedent(text))
-    tokenizer.save_pretrained(folder / "tokenizer")
     params = settings({"rollout.max_tokens": 900, "data.max_prompt_tokens": 4000} | (changes or {}))
-    return Environments(params, UserCode(folder), folder / "tokenizer")
+    return Environments(params, UserCode(folder))
 
 
 def play(environments, sampler, problems=None, size=None, seed=0):
@@ -205,7 +204,7 @@ TALKING = {
 def talk_with(sampler, folder, family="qwen3"):
     """Three groups of four episodes with `Talker`."""
     tokenizer = chat_tokenizer(family)
-    with environments_for(folder, tokenizer, TALKING, talker=TALKER) as environments:
+    with environments_for(folder, TALKING, talker=TALKER) as environments:
         problems = problems_for(environments.params, tokenizer, ["a", "bb", "ccc"])
         return play(environments, sampler, problems, size=4)
 

@@ -49,7 +49,7 @@ def test_stored_logprobs_match_a_plain_pass_and_a_slow_tool_holds_up_no_other(fa
     changes |= {"data.max_prompt_tokens": 600, "rollout.temperature": 0.8}
     model = save_chat_model(tmp_path / "model", family, **SHAPE)
     with (
-        environments_for(tmp_path, tokenizer, changes, talker=TALKER, waiting=WAITING) as made,
+        environments_for(tmp_path, changes, talker=TALKER, waiting=WAITING) as made,
         closing(start_worker(made.params, model)) as worker,
     ):
         problems = problems_for(made.params, tokenizer, ["a", "long " * 60])
