@@ -36,6 +36,7 @@ LONGEST_FIRST = [
     "test_install",
     "test_serve",
     "test_tutorial",
+    "test_played_runs",
 ]
 QUICK_VERIFIER = "def grade(response, row):\n    return response.strip().endswith(row['answer'])\n"
 

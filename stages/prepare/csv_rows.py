@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice, zip_longest
+from statistics import mode
 from typing import NamedTuple
 
 from rlvr.stages.errors import UserError
@@ -28,8 +29,13 @@ class _Answer(NamedTuple):
     next_cell: str = ""
 
 
-def csv_rows(text: str, name: str, known: Collection[str], warn: Warn) -> Iterator[Row]:
-    """The header is the line with the most `known` column names, whatever stands above it."""
+def csv_rows(
+    text: str, name: str, known: Collection[str], warn: Warn, any_columns: bool = False
+) -> Iterator[Row]:
+    """The header is the line with the most `known` column names, whatever stands above it.
+
+    With `any_columns`, as for an environment, there may be none of those.
+    """
     csv.field_size_limit(sys.maxsize)  # The limit is on the row.
     lines = (line[0] for line in re.finditer(r".*\n|.+", text))
     opening = list(islice(lines, HEADER_WITHIN))
@@ -41,6 +47,12 @@ def csv_rows(text: str, name: str, known: Collection[str], warn: Warn) -> Iterat
             f"{name} has no header: from line {skipped + 1} on, its columns are read as "
             f"{', '.join(bare.titles)}. If they are not, add a line that names them."
         )
+    elif any_columns and not is_known:
+        delimiter, skipped = _first_full_line(opening)
+        if any(line.strip() for line in opening[:skipped]):
+            warn(
+                f"{name}: line {skipped + 1} is read as the header, and what is above is left out."
+            )
     records = _records(chain(opening[skipped:], lines), delimiter, name, skipped)
     header_where, titles = (name, bare.titles) if bare else next(records, (name, []))
     header = _column_names(titles, header_where)
@@ -102,6 +114,19 @@ def _find_header(opening: list[str], known: Collection[str]) -> tuple[str, int, 
     choices = [(delimiter, index) for index in range(len(opening)) for delimiter in DELIMITERS]
     best = max(choices, key=score, default=(",", 0))
     return *best, bool(choices and score(best)[0])
+
+
+def _first_full_line(opening: list[str]) -> tuple[str, int]:
+    """The delimiter that splits the most lines, and the first that fills its usual columns."""
+
+    def rows(delimiter: str) -> list[list[str]]:
+        return [next(csv.reader([line[:10_000]], delimiter=delimiter), []) for line in opening]
+
+    delimiter = max(DELIMITERS, key=lambda each: sum(len(cells) > 1 for cells in rows(each)))
+    # The first cell may be empty: pandas writes its index under no name.
+    widths = [1 + sum(map(bool, cells[1:])) if any(cells) else 0 for cells in rows(delimiter)]
+    usual = mode([width for width in reversed(widths) if width] or [0])
+    return delimiter, next((n for n, width in enumerate(widths) if width >= usual), 0)
 
 
 def _records(

@@ -60,7 +60,7 @@ def read_entries(
         origin["environment"] = source.environment
         is_played = sets_the_task(source.environment) if source.environment else plays
         needs = (compares, needs_prompt and not is_played, is_played)
-        tables: Iterable[Iterator[Row]] = _tables(source, root, splits, warn)
+        tables: Iterable[Iterator[Row]] = _tables(source, root, splits, warn, is_played)
         if sources.is_function(source, root):
             count = limits.needed(source, pooled_holdout)
             tables = [function_rows(source, code or UserCode(root), count, origin["source"])]
@@ -118,7 +118,7 @@ def _is_blank(row: Row) -> bool:
 
 
 def _tables(
-    source: SourceParams, root: Path, splits: Sequence[str], warn: Warn
+    source: SourceParams, root: Path, splits: Sequence[str], warn: Warn, plays: bool
 ) -> Iterator[Iterator[Row]]:
     path = sources.local_path(source, root)
     if source.path.startswith(sources.BUILTIN):
@@ -140,7 +140,7 @@ def _tables(
                 f"{source.path} has train and test files, and all are read. `split` picks one kind."
             )
         for file in files:
-            yield _file_rows(file, sources.label(file, root), source, warn)
+            yield _file_rows(file, sources.label(file, root), source, warn, plays)
 
 
 def _mixes_splits(files: list[Path]) -> bool:
@@ -150,7 +150,9 @@ def _mixes_splits(files: list[Path]) -> bool:
     )
 
 
-def _file_rows(file: Path, name: str, source: SourceParams, warn: Warn) -> Iterator[Row]:
+def _file_rows(
+    file: Path, name: str, source: SourceParams, warn: Warn, plays: bool
+) -> Iterator[Row]:
     suffix = sources.suffix(file)
     if suffix == ".py":
         raise UserError(f"{name} is a program. Name its function: {name}:NAME.")
@@ -165,4 +167,4 @@ def _file_rows(file: Path, name: str, source: SourceParams, warn: Warn) -> Itera
     named = list(filter(None, (source.prompt_column, source.answer_column, source.id_column)))
     if source.row_template:
         named += row_template(source.row_template).columns
-    return csv_rows(text, name, HEADINGS.union(map(normal_name, named)), warn)
+    return csv_rows(text, name, HEADINGS.union(map(normal_name, named)), warn, any_columns=plays)

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.data import SourceParams
 from rlvr.stages.prepare.json_rows import json_rows
+from rlvr.stages.prepare.reading import read_entries
 from rlvr.stages.prepare.rows import MAX_ROW_SIZE
 from support.problems import read_problems
 
@@ -255,3 +256,12 @@ def test_a_folder_of_splits_warns_unless_one_is_chosen(tmp_path, jsonl):
     assert not warnings
     assert len(read(tmp_path, "set", None, warnings)) == 2
     assert "train and test files" in warnings[0]
+
+
+@pytest.mark.parametrize("above", ["", "My games\n\n", "sep=;\n", "My games;;\n"])
+def test_an_environments_columns_may_have_any_names_under_a_title(above, tmp_path):
+    (tmp_path / "games.csv").write_text(f"{above}stones;level;note\n13;easy;\n14;hard;a, b\n")
+    warnings = []
+    entries = list(read_entries("games.csv", tmp_path, plays=True, warn=warnings.append))
+    assert [each.problem.columns["stones"] for each in entries] == ["13", "14"]
+    assert len(warnings) == bool(above) and not any(each.fault for each in entries)
