@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import contextmanager, suppress
 
 import httpx
@@ -93,10 +94,12 @@ def test_a_schedule_survives_a_kill_trains_idles_and_promotes_on_new_data(
 @pytest.mark.slow
 def test_serve_can_start_and_be_killed_in_mid_run(new_workspace):
     workspace = new_workspace()
+    # Never due during the test, and on any date within the 100 days that Prefect schedules.
+    in_half_a_day = f"0 {(time.gmtime().tm_hour + 12) % 24} * * *"
     with stage(workspace) as earlier:
         private = earlier(1)
         with (
-            serving(workspace, "--cron", "0 0 1 1 *", **OWN_SERVER) as serve,
+            serving(workspace, "--cron", in_half_a_day, **OWN_SERVER) as serve,
             stage(workspace) as later,
         ):
             assert earlier(2) == private
