@@ -51,7 +51,7 @@ verify:                       # docs/rewards.md
   format_weight: 0.0          # 0.1 pays for <think>...</think>
   truncated: wrong            # a response cut off at max_tokens: wrong, grade or mask
   length_buffer: 0            # DAPO's penalty, from 0 to -1 over this many last tokens; 0 is off
-  rewards: {}                 # name -> {function: "file.py:function", weight: 1.0}; also style (plain, trl or verl), concurrency, timeout, retries, files
+  rewards: {}                 # name -> {function: "file.py:function", weight: 1.0}; also style (plain, trl or verl), conversational, options, files, concurrency, timeout, retries
   verifiers: {}               # name -> the same without a weight, for `verifier` here or in a source
   timeout: 5.0                # seconds for one math comparison or one call of your function
   sandbox:                    # for code problems (docs/code.md)
