@@ -7,9 +7,7 @@ under suspicion are made again one to a process, where the blame is plain.
 """
 
 import select
-import threading
 import time
-from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -26,50 +24,49 @@ from rlvr.stages.verify.pool_process import (
     no_start,
     outcome,
 )
+from rlvr.stages.verify.shared_pool import SharedPool
 
 SUSPECT, DISTURBED = object(), object()
 """In place of a result: the call is to be made again alone, or beside others."""
 
 
-class ConcurrentPool:
+class ConcurrentPool(SharedPool):
     def __init__(self, service: Service, concurrency: int, processes: int) -> None:
+        super().__init__()
         self._service, self._concurrency = service, concurrency
         self._alone = Pool(service, min(processes, concurrency))
         self._worker: _Worker | None = None
-        self._lock = threading.Lock()
-
-    def map(self, jobs: Sequence[Sequence[Any]]) -> list[Any]:
-        """For each list of arguments, the handler's result or a Failure."""
-        with self._lock:
-            try:
-                results = self._run(jobs)
-                suspects = [index for index, result in results.items() if result is SUSPECT]
-                again = self._alone.map([jobs[index] for index in suspects])
-                results.update(zip(suspects, again, strict=True))
-                return [results[index] for index in range(len(jobs))]
-            except BaseException:
-                self.close()
-                raise
+        self._suspects: list[int] = []
 
     def close(self) -> None:
+        self._alone.close()  # first, since the caller that holds the lock may be waiting there
+        super().close()
+
+    def _end_processes(self) -> None:
         self._alone.close()
+        self._suspects = []
         if self._worker:
             self._worker.kill()
             self._worker = None
 
-    def _run(self, jobs: Sequence[Sequence[Any]]) -> dict[int, Any]:
-        waiting = deque(range(len(jobs)))
-        results: dict[int, Any] = {}
-        while len(results) < len(jobs):
-            if not self._worker or self._worker.has_ended():
-                self._worker = _Worker(self._service, self._concurrency)
-            while waiting and self._worker.has_room():
-                self._worker.begin(waiting[0], jobs[waiting.popleft()])
-            for index, result in self._worker.wait().items():
-                if result is DISTURBED:
-                    waiting.append(index)
-                else:
-                    results[index] = result
+    def _tend(self) -> dict[int, Any]:
+        """Suspects wait until nothing else runs, so that `concurrency` stays the limit."""
+        if not self._waiting and len(self._suspects) == len(self._running):
+            suspects, self._suspects = self._suspects, []
+            again = self._alone.map([self._running[number].arguments for number in suspects])
+            return dict(zip(suspects, again, strict=True))
+        if not self._worker or self._worker.has_ended():
+            self._worker = _Worker(self._service, self._concurrency)
+        while self._waiting and self._worker.has_room():
+            self._worker.begin(*self._next_job())
+        results = {}
+        for number, result in self._worker.wait().items():
+            if result is DISTURBED:
+                self._queue_again(number)
+            elif result is SUSPECT:
+                self._suspects.append(number)
+            else:
+                results[number] = result
         return results
 
 

@@ -7,9 +7,7 @@ so a busy machine changes no result. Jobs and results cross the pipes as lines o
 import math
 import selectors
 import signal
-import threading
 import time
-from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,6 +21,7 @@ from rlvr.stages.verify.pool_process import (
     no_start,
     outcome,
 )
+from rlvr.stages.verify.shared_pool import SharedPool
 
 __all__ = ["Failure", "Pool", "Service"]
 
@@ -30,41 +29,30 @@ JOBS_PER_START = 8
 """A further process is worth starting for about this many jobs."""
 
 
-class Pool:
+class Pool(SharedPool):
     def __init__(self, service: Service, size: int, jobs_per_start: int = JOBS_PER_START) -> None:
+        super().__init__()
         self._service, self._size, self._jobs_per_start = service, size, jobs_per_start
         self._workers: list[_Worker] = []
-        self._lock = threading.Lock()
 
-    def map(self, jobs: Sequence[Sequence[Any]]) -> list[Any]:
-        """For each list of arguments, the handler's result or a Failure."""
-        with self._lock:
-            try:
-                return self._run(jobs)
-            except BaseException:
-                self.close()
-                raise
-
-    def close(self) -> None:
+    def _end_processes(self) -> None:
         while self._workers:
             self._workers.pop().kill()
 
-    def _run(self, jobs: Sequence[Sequence[Any]]) -> list[Any]:
-        waiting = deque(range(len(jobs)))
-        results: dict[int, Any] = {}
-        while len(results) < len(jobs):
-            self._replenish(len(waiting))
-            for worker in self._workers:
-                if waiting and worker.ready and worker.job is None:
-                    worker.begin(waiting[0], jobs[waiting.popleft()])
-            readable = self._wait()
-            for worker in self._workers:
-                done = worker.read() if worker in readable else worker.watch()
+    def _tend(self) -> dict[int, Any]:
+        self._replenish(len(self._waiting))
+        for worker in self._workers:
+            if self._waiting and worker.ready and worker.job is None:
+                worker.begin(*self._next_job())
+        readable, results = self._wait(), {}
+        for worker in self._workers:
+            done = worker.read() if worker in readable else worker.watch()
+            for number, result in done.items():
                 if worker.was_worn_out:  # The fault may lie with the jobs before this one.
-                    waiting.extend(done)
+                    self._queue_again(number)
                 else:
-                    results |= done
-        return [results[index] for index in range(len(jobs))]
+                    results[number] = result
+        return results
 
     def _replenish(self, waiting: int) -> None:
         for worker in [worker for worker in self._workers if worker.died_idle()]:
