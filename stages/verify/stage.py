@@ -54,6 +54,15 @@ def score_rollouts(
     return [_reward(rollouts, row, each, params, max_tokens) for row, each in scored.items()]
 
 
+def begin_scoring(rollouts: Batch, problems: Sequence[Problem], verifier: Verifier) -> None:
+    """Make in the background the calls that `score_rollouts` will need for these whole groups."""
+    params = verifier.params
+    attempts = [Sampled.of(problems[row], rollouts, row) for row in range(len(rollouts))]
+    verifier.begin([a for a in attempts if not _without_grading(a, _paid(a, verifier), params)])
+    for reward in params.rewards.values():
+        verifier.functions.begin(reward, [each for each in attempts if not each.column("fault")])
+
+
 def _paid(attempt: Sampled, verifier: Verifier) -> float | None:
     """The environment's reward, where that is the task's."""
     reward: float | None = attempt.column("environment_reward")

@@ -1,6 +1,6 @@
 """The user's verifiers and rewards, called in worker processes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,10 +9,11 @@ from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.params.verify import UserFunction
 from rlvr.stages.user_code import UserCode
 from rlvr.stages.verify.concurrent_pool import ConcurrentPool
+from rlvr.stages.verify.head_start import HeadStart
 from rlvr.stages.verify.outages import Job, Retries, retry
 from rlvr.stages.verify.pool import JOBS_PER_START, Pool
 from rlvr.stages.verify.pool_process import Failure, Service
-from rlvr.stages.verify.styles import calls
+from rlvr.stages.verify.styles import Call, calls
 from rlvr.stages.verify.verdict import FAULT, OWN_TIMEOUT, Attempt
 
 MEMORY_BYTES = 8 << 30
@@ -42,6 +43,7 @@ class UserFunctions:
         self._functions: list[UserFunction] = []
         self._pools: dict[Limits, Pool | ConcurrentPool] = {}
         self._retries: Retries | None = None
+        self._early = HeadStart()
         self._worked: dict[str, Job] = {}
         """For each function, a call that it has answered."""
         for function in functions:
@@ -56,6 +58,11 @@ class UserFunctions:
         finally:
             self._retries = None
 
+    def begin(self, function: UserFunction, attempts: Sequence[Attempt]) -> None:
+        """Make the calls in the background, for `answers` to find."""
+        made, keys = self._calls(function, attempts)
+        self._early.begin(self._pools[_limits(function)].map, [call.job for call in made], keys)
+
     def answers(
         self,
         function: UserFunction,
@@ -63,11 +70,9 @@ class UserFunctions:
         grades: Callable[[Problem], bool] = lambda problem: True,
     ) -> list[Answer]:
         """One for each attempt. `grades` says which problems the function is ever asked about."""
-        if function not in self._functions:  # a source's verifier
-            self._add(function)
-        made = calls(function, attempts, self._steps)
+        made, keys = self._calls(function, attempts)
         self._check_files(function)
-        results = self._results(function, [call.job for call in made], grades)
+        results = self._results(function, [call.job for call in made], keys, grades)
         self._check_files(function)
         answers: dict[int, Answer] = {}
         for call, result in zip(made, results, strict=True):
@@ -79,14 +84,29 @@ class UserFunctions:
         return [answers[place] for place in range(len(attempts))]
 
     def close(self) -> None:
+        self._early.abandon(self._close_pools)
+
+    def _close_pools(self) -> None:
         for pool in self._pools.values():
             pool.close()
 
+    def _calls(
+        self, function: UserFunction, attempts: Sequence[Attempt]
+    ) -> tuple[list[Call], list[Hashable]]:
+        if function not in self._functions:  # a source's verifier
+            self._add(function)
+        made, name = calls(function, attempts, self._steps), function.model_dump_json()
+        return made, [(name, *(attempts[place].key for place in call.places)) for call in made]
+
     def _results(
-        self, function: UserFunction, jobs: list[Job], grades: Callable[[Problem], bool]
+        self,
+        function: UserFunction,
+        jobs: list[Job],
+        keys: list[Hashable],
+        grades: Callable[[Problem], bool],
     ) -> list[Any]:
         run, key = self._pools[_limits(function)].map, function.model_dump_json()
-        results = run(jobs)
+        results = self._early.results(run, jobs, keys)
         retry(run, jobs, results, function.retries)
         for job, result in zip(jobs, results, strict=True):
             if not isinstance(result, Failure):
@@ -104,6 +124,7 @@ class UserFunctions:
         self._functions.append(function)
         concurrency, timeout = limits = _limits(function)
         if limits in self._pools:
+            self._early.finish()
             self._pools[limits].close()
         styles = [(f.function, f.style) for f in self._functions if _limits(f) == limits]
         service = Service(

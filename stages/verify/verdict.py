@@ -1,5 +1,6 @@
 """What a verifier is asked, and what it answers."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -28,6 +29,11 @@ class Attempt(NamedTuple):
     problem: Problem
     response: str
 
+    @property
+    def key(self) -> Hashable:
+        """Names a sample in any batch that holds it. None, if it is in none."""
+        return None
+
 
 class Sampled(Attempt):
     """One that knows its row of the rollouts. Other columns are read only if they are wanted."""
@@ -42,6 +48,10 @@ class Sampled(Attempt):
         attempt = cls(problem, rollouts["text"][row])
         attempt._rollouts, attempt._row = rollouts, row
         return attempt
+
+    @property
+    def key(self) -> Hashable:
+        return self.problem.id, self.response, *map(self.column, ("iteration", "group", "sample"))
 
     def column(self, name: str) -> Any:
         return self._rollouts[name][self._row]

@@ -1,6 +1,7 @@
 """Routes each response to the verifier of its row: a built-in one, or the user's own."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
@@ -12,6 +13,7 @@ from rlvr.stages.user_code import UserCode
 from rlvr.stages.verify.arithmetic import ArithmeticGrader
 from rlvr.stages.verify.choice.grader import check_choice, grade_choice, is_choice
 from rlvr.stages.verify.countdown import check_countdown, grade_countdown
+from rlvr.stages.verify.head_start import HeadStart
 from rlvr.stages.verify.knights import check_knights, grade_knights
 from rlvr.stages.verify.math.grader import MathGrader
 from rlvr.stages.verify.think import graded_text
@@ -43,12 +45,16 @@ class Verifier(AbstractContextManager["Verifier"]):
         self._math = MathGrader(params.strict, params.timeout, self._workers)
         self._arithmetic = ArithmeticGrader()
         self._code: CodeGrader | None = None
+        self._starting_code, self._early = threading.Lock(), HeadStart()
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
     def close(self) -> None:
         self.functions.close()
+        self._early.abandon(self._close_graders)
+
+    def _close_graders(self) -> None:
         self._math.close()
         self._arithmetic.close()
         if self._code is not None:
@@ -61,6 +67,15 @@ class Verifier(AbstractContextManager["Verifier"]):
 
     def is_built_in(self, problem: Problem) -> bool:
         return self.name_for(problem) in BUILT_IN_VERIFIERS
+
+    def begin(self, attempts: Sequence[Attempt]) -> None:
+        """Grade these in the background, for `grade` to find."""
+        for name in dict.fromkeys(self.name_for(each.problem) for each in attempts):
+            own = [each for each in attempts if self.name_for(each.problem) == name]
+            if function := self.params.user_verifier(name):
+                self.functions.begin(function, own)
+            else:
+                self._early.begin(self._grade_built_in, own, [each.key for each in own])
 
     def grade(self, attempts: Sequence[tuple[Problem, str]]) -> list[Verdict]:
         """One verdict for each pair of a problem and a response."""
@@ -101,7 +116,8 @@ class Verifier(AbstractContextManager["Verifier"]):
 
     def _grade_by(self, name: str, attempts: list[Attempt]) -> list[Verdict]:
         if not (function := self.params.user_verifier(name)):
-            return self._grade_built_in(attempts)
+            keys = [each.key for each in attempts]
+            return self._early.results(self._grade_built_in, attempts, keys)
         answers = self.functions.answers(
             function, attempts, lambda each: self.name_for(each) == name
         )
@@ -136,11 +152,12 @@ class Verifier(AbstractContextManager["Verifier"]):
         return "choice" if is_choice(problem, response) else "math"
 
     def _code_grader(self) -> "CodeGrader":
-        if self._code is None:
-            from rlvr.stages.verify.code.grader import CodeGrader
+        with self._starting_code:
+            if self._code is None:
+                from rlvr.stages.verify.code.grader import CodeGrader
 
-            self._code = CodeGrader(self.params.sandbox, self._workers)
-        return self._code
+                self._code = CodeGrader(self.params.sandbox, self._workers)
+            return self._code
 
 
 def _user_verdict(reference: str, value: float | str | None) -> Verdict:

@@ -59,6 +59,14 @@ def wait_for(condition, process):
         time.sleep(0.02)
 
 
+def until(condition, seconds=120):
+    """For what another thread is to bring about. The limit only ends a deadlock."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never came"
+        time.sleep(0.02)
+
+
 def survivors(processes, seconds=30):
     """Those still running after a grace period. They are then killed, so that none leaks."""
     deadline = time.monotonic() + seconds
