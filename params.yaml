@@ -38,6 +38,7 @@ rollout:
   max_observation_chars: 100000   # for one observation; likewise
   max_faults: 0.5             # the run stops when more than this share of a draw's episodes is masked so
   concurrency: 256            # resets and steps at once
+  lag: 0                      # 1: iteration t + 1 is sampled while t trains, by the policy after t - 1; docs/lag.md
   selection: uniform          # posterior, or file.py:function; docs/selection.md
   retire_above: null          # stop choosing a problem at this pass rate; null: from the preset; false: never
   uniform_share: 0.25         # with either: this share is still drawn uniformly, and gives accuracy and the anchor
@@ -99,7 +100,7 @@ update:                       # null means "from the preset"
   soft_temperatures: [1.0, 1.05]   # of the soft clip, for positive and for negative advantages
   normaliser: null            # response_mean, responses, tokens, max_tokens or prompt_mean
   importance_sampling: true   # false takes every step's gradient at the old policy
-  mismatch_weights: null      # weigh tokens by trainer / sampler probability; null: only with vLLM
+  mismatch_weights: null      # weigh tokens by trainer / sampler probability; null: with vLLM or a lag
   mismatch_cap: 2.0
 
 train:                        # docs/runs.md
@@ -143,4 +144,5 @@ compute:                      # changing these reruns nothing, and an unfinished
 
 cluster:                      # docs/scale.md; changing these reruns nothing either
   workers: 1                  # above 1: Ray actors, one a device, that train with FSDP2
+  samplers: 0                 # above 0: so many more workers only sample, and `workers` only train
   address: null               # a running Ray cluster, as host:port or auto; null starts a local one

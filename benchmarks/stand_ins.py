@@ -42,7 +42,7 @@ def mark() -> None:
 
 
 @stand_in
-def sample(_: object, requests: list[Any], length: int, temperature: float) -> list[Completion]:
+def sample(_: object, requests: list[Any], length: int, *others: object) -> list[Completion]:
     if sys.argv[0] == "resume":
         print(f"measured: {time.perf_counter() - locked_at[0]:.1f} s to the first sample")
         raise KeyboardInterrupt

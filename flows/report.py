@@ -3,10 +3,12 @@
 from pathlib import Path
 
 from rlvr.flows.run.experiment import stored_audit
+from rlvr.flows.run.lookup import journals_folder
 from rlvr.flows.run.record import identity_in
 from rlvr.flows.services.definition import stage_flow
 from rlvr.flows.tracking.terminal import say
 from rlvr.stages.artifacts.atomic import write_text
+from rlvr.stages.artifacts.waits import read_waits
 from rlvr.stages.evaluate.wording import flattery, with_interval
 from rlvr.stages.report.published import read_run
 from rlvr.stages.report.stage import run_page
@@ -19,7 +21,8 @@ def report(workspace: Path) -> None:
     """Write the run's report, and say how the run came out."""
     run = read_run(workspace / "artifacts")
     audit = stored_audit(run.folder, identity_in(run.record))
-    write_text(workspace / PAGE, run_page(run, audit))
+    waits = read_waits(journals_folder(workspace) / run.record["key"])
+    write_text(workspace / PAGE, run_page(run, audit, waits))
     for name, after in run.trained.sets.items():
         say(
             f"{name}: accuracy {run.base.sets[name].accuracy.value:.3f} before, "

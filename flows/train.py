@@ -1,5 +1,6 @@
 """The training loop."""
 
+from functools import partial
 from itertools import count
 
 from rlvr.flows.advantage import advantage
@@ -11,11 +12,12 @@ from rlvr.flows.run.publish import publish
 from rlvr.flows.run.resources import Run
 from rlvr.flows.run.resume import Choice, resume
 from rlvr.flows.services.definition import stage_flow
-from rlvr.flows.tracking.progress import monitoring
+from rlvr.flows.tracking.progress import Monitor, monitoring
 from rlvr.flows.tracking.terminal import say
 from rlvr.flows.update import update
 from rlvr.flows.verify import verify
 from rlvr.stages.advantage.stage import needs_another_draw
+from rlvr.stages.artifacts.layout import IterationFiles
 from rlvr.stages.artifacts.samples import read_rewards
 
 
@@ -35,22 +37,35 @@ def train(run: Run, choice: Choice = None) -> None:
         for iteration in range(1, done + 1):
             monitor.evaluated(iteration, evaluate_if_due(run, iteration))
             keeper.keep(iteration)
+        ahead: IterationFiles | None = None
         for iteration in range(done + 1, last + 1):
-            params, files = spec.params.at(iteration), run.journal.files(iteration)
-            for draw in count():
-                with monitor.timing("rollout"):
-                    rollout(spec, policy, files, draw)
-                with monitor.timing("verify"):
-                    verify(spec, run.verifier_for(params), files, draw)
-                rewards = files.read("rewards", read_rewards, draws=draw + 1)
-                if not needs_another_draw(rewards, draw + 1, params):
-                    break
-            with monitor.timing("advantage"):
-                advantage(spec, files)
-            with monitor.timing("update"):
+            files = ahead or run.journal.files(iteration)
+            if not ahead:
+                collect(run, files, monitor)
+            # With a lag, the policy that is about to be trained also samples the next iteration.
+            lags = iteration < last and spec.params.lags(iteration + 1)
+            ahead = run.journal.files(iteration + 1) if lags else None
+            sampling = partial(collect, run, ahead, monitor) if ahead else None
+            with policy.sampling_beside(iteration - 1, sampling), monitor.timing("update"):
                 update(policy, files, checkpoint=iteration % every == 0 or iteration == last)
             monitor.record(iteration)
             monitor.evaluated(iteration, evaluate_if_due(run, iteration))
             keeper.keep(iteration)
         policy.await_checkpoint()
         publish(run.journal, spec.params, spec.artifacts, keeper.best())
+
+
+def collect(run: Run, files: IterationFiles, monitor: Monitor) -> None:
+    """All that an iteration's update needs: samples, their rewards and their advantages."""
+    spec, params = run.spec, run.spec.params.at(files.iteration)
+    verifier = run.verifier_for(params)
+    for draw in count():
+        with monitor.timing("rollout"):
+            rollout(spec, run.policy, files, draw, verifier)
+        with monitor.timing("verify"):
+            verify(spec, verifier, files, draw)
+        rewards = files.read("rewards", read_rewards, draws=draw + 1)
+        if not needs_another_draw(rewards, draw + 1, params):
+            break
+    with monitor.timing("advantage"):
+        advantage(spec, files)

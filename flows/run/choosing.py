@@ -35,15 +35,16 @@ def next_problems(spec: Spec, files: IterationFiles, draw: int) -> tuple[list[Pr
 
 
 def beliefs_before(spec: Spec, iteration: int) -> Beliefs:
-    """Every earlier iteration counts, under the settings of this one.
+    """Every iteration behind the policy that samples this one counts, under this one's settings.
 
     The fold is kept, so that a run reads each iteration's rewards once.
     """
     params, file = spec.params.at(iteration), spec.train_file(iteration)
     key = (file, params.rollout.memory, beliefs_from(params))
-    if key not in spec.beliefs or spec.beliefs[key].iteration >= iteration:
+    last = spec.params.sampled_by(iteration)
+    if key not in spec.beliefs or spec.beliefs[key].iteration > last:
         spec.beliefs = {key: _first_beliefs(spec, iteration)}
-    spec.beliefs[key].catch_up(spec.files, iteration - 1)
+    spec.beliefs[key].catch_up(spec.files, last)
     return spec.beliefs[key]
 
 

@@ -15,6 +15,7 @@ from rlvr.flows.run.spec import Spec
 from rlvr.flows.tracking.terminal import say
 from rlvr.stages.artifacts.atomic import read_json, write_text
 from rlvr.stages.artifacts.journal import Journal
+from rlvr.stages.artifacts.waits import read_waits
 from rlvr.stages.errors import UserError
 from rlvr.stages.report.published import read_journal
 from rlvr.stages.report.stage import run_page
@@ -34,9 +35,8 @@ def write_interim_report(root: Path, key: str | None) -> None:
         raise UserError(f"There is no journal with a trained iteration for {found.title}.")
     base = found.base or _base(root, found.journal)
     run = read_journal(found.journal, last, found.questions, base, None)
-    write_text(
-        root / PAGE, run_page(run, stored_audit(root / "artifacts", identity_in(run.record)))
-    )
+    audit = stored_audit(root / "artifacts", identity_in(run.record))
+    write_text(root / PAGE, run_page(run, audit, read_waits(found.journal.folder)))
     say(f"{found.title}, up to iteration {last}")
     say(f"report: {PAGE}")
 

@@ -86,7 +86,7 @@ def find_run(root: Path, key: str | None) -> Found:
 
 
 def _found(stored: Journal, record: Record, artifacts: Path) -> Found:
-    files = map(stored.files, range(1, stored.reached() + 2))
+    files = map(stored.files, range(1, stored.reached() + 3))  # a lag grades one further
     graded = [each for each in files if each.draws("rewards")]
     places = (stored.questions, artifacts / "problems" / "train.parquet")
     inputs = record["experiment"]

@@ -1,10 +1,13 @@
 """The policy that stays in memory through a run, and its checkpoints."""
 
 import gc
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rlvr.flows.run.overlap import Overlap
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.tracking.terminal import say, warn
 from rlvr.stages.artifacts.atomic import link, read_json
@@ -18,8 +21,9 @@ from rlvr.stages.params.rollout import TURN_SETTINGS
 from rlvr.stages.params.settings import Params
 from rlvr.stages.rollout.engine import Sampler
 from rlvr.stages.rollout.stage import Play, single_turns
-from rlvr.stages.update.batch import TrainingBatch
+from rlvr.stages.update.batch import TrainingBatch, probe_samples
 from rlvr.stages.update.learner import Learner
+from rlvr.stages.worker.cluster import Cluster
 from rlvr.stages.worker.start import AnyWorker, start_sampler, start_worker
 
 if TYPE_CHECKING:
@@ -36,6 +40,7 @@ class ResidentPolicy:
         self._background = ThreadPoolExecutor(1)
         self._sealing: Future[None] | None = None
         self._environments: dict[str, Environments] = {}
+        self._overlap: Overlap | None = None
         self._learns = True
         """False while the worker holds a snapshot that lacks the optimizer state."""
 
@@ -43,12 +48,38 @@ class ResidentPolicy:
         return self._worker is not None and self._worker.version == version
 
     def sampler(self, version: int) -> Sampler:
+        if self._overlap:  # the learner may be ahead by now, and is another thread's
+            return self._overlap.sampler(version)
         self._samples = True
         if not self.holds(version) and (folder := self._whole(version, POLICY)):
             self._start(version, folder)
         worker = self._worker if self._worker and self.holds(version) else self._bring_to(version)
         worker.use_version(version)
         return worker
+
+    @contextmanager
+    def sampling_beside(self, version: int, sampling: Callable[[], None] | None) -> Iterator[None]:
+        """`sampling` draws from the version that the block trains. On one device it comes first."""
+        if not (sampling and self.spec.params.cluster.samplers):
+            if sampling:
+                sampling()
+            yield
+            return
+        self._samples = True
+        cluster = self._bring_to(version)
+        cluster.use_version(version)
+        assert isinstance(cluster, Cluster)
+        self._overlap = Overlap(cluster, version)
+        try:
+            with self._overlap.running(sampling):
+                yield
+        finally:
+            self._overlap = None
+
+    def check_engine(self, rollouts: Batch, iteration: int) -> None:
+        """On samples that it has just drawn, and that no update will compare with their policy."""
+        assert self._worker
+        self._worker.check_engine(probe_samples(rollouts), iteration)
 
     def play_for(self, params: Params) -> Play:
         """How it answers under these settings. Environments stay loaded beside it."""
@@ -83,23 +114,24 @@ class ResidentPolicy:
         self._worker = start_sampler(params, start, warn) if self._samples else start(params)
 
     def learn(self, files: IterationFiles, rollouts: Batch) -> dict[str, float]:
-        """Apply an iteration's stored samples to the policy that drew them; return the metrics."""
+        """Apply an iteration's stored samples to the policy before it; return the metrics."""
         spec, version = self.spec, files.iteration - 1
-        policy = spec.identity.policy(version)
+        policy = spec.identity.policy(spec.params.sampled_by(files.iteration))
+        lags = spec.params.lags(files.iteration)
         headers = {path: read_header(path) for path in files.draws("rollouts")}
         for path, header in headers.items():
             if header["policy"] != policy and not _is_ours_in_format_1(header, spec, version):
                 raise UserError(
                     f"{path} was sampled from the policy {header['policy']}, not from {policy}, "
-                    "which this update would change. Delete the file to sample it again."
+                    "which this update expects. Delete the file to sample it again."
                 )
         weigh = spec.params.at(files.iteration).update.mismatch_weights
         if weigh is None:
-            weigh = any(header["engine"] == "vllm" for header in headers.values())
+            weigh = lags or any(header["engine"] == "vllm" for header in headers.values())
         rows = zip(range(len(rollouts)), read_advantages(files.table("advantages"))[0], strict=True)
         advantages = {row: each.advantage for row, each in rows if not each.masked}
         try:
-            metrics = self._update(version, TrainingBatch(rollouts, advantages, weigh))
+            metrics = self._update(version, TrainingBatch(rollouts, advantages, weigh, lags))
         except MismatchError as error:
             stored = ", ".join(map(str, headers))
             raise UserError(f"{error} To sample this iteration again, delete {stored}.") from error
@@ -112,9 +144,13 @@ class ResidentPolicy:
         spec, save = self.spec, self.learner(version).save
         seal = begin_checkpoint(spec.journal.checkpoint(version), version, save)
 
+        overlap = self._overlap
+
         def finish() -> None:
             seal()
-            spec.journal.prune_checkpoints(version, spec.params.train.keep_checkpoints)
+            # Until the next samples are stored, a resumed run needs an older policy to draw them.
+            if not overlap or overlap.succeeds():
+                spec.journal.prune_checkpoints(version, spec.params.train.keep_checkpoints)
 
         self._sealing = self._background.submit(finish)
 
@@ -156,6 +192,8 @@ class ResidentPolicy:
             warn(str(error))
         # Some of the iteration's steps may have been taken, so that version is made again.
         self._compiles = False
+        if self._overlap:
+            self._overlap.succeeds()
         self._drop_worker()
         gc.collect()
         return self.learner(version).update(batch)

@@ -16,6 +16,7 @@ from rlvr.flows.tracking.terminal import console, say, warn
 from rlvr.flows.tracking.tracker import Tracker
 from rlvr.stages.advantage.summary import signal_advice
 from rlvr.stages.artifacts.atomic import read_json
+from rlvr.stages.artifacts.waits import Waits
 from rlvr.stages.errors import UserError
 from rlvr.stages.evaluate.results import Evaluation
 
@@ -42,6 +43,9 @@ class Monitor:
         self._task = bar.add_task("", total=self._last, completed=done, left="")
         self._seconds: dict[str, float] = defaultdict(float)
         self._ends = [time.monotonic()]
+        cluster = self._params.cluster
+        self.waits = Waits(cluster.samplers, cluster.workers)
+        self._replayed = self._journal.reached()
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
@@ -64,7 +68,9 @@ class Monitor:
         ]
         say("  ".join([f"{iteration:9}", *cells, f"{seconds:7.1f}", str(left)]))
         self._bar.update(self._task, completed=iteration, left=f"{left} left")
-        self._tracker.log_iterations(iteration, self._seconds | {"seconds/iteration": seconds})
+        waited = self._note_waits(iteration, seconds) if self.waits.samplers else {}
+        times = self._seconds | waited | {"seconds/iteration": seconds}
+        self._tracker.log_iterations(iteration, times)
         self._pages.refresh(iteration, str(left))
         self._seconds.clear()
         self._mind_the_signal(iteration, summary)
@@ -72,6 +78,18 @@ class Monitor:
     def evaluated(self, iteration: int, evaluation: Evaluation | None) -> None:
         if evaluation:
             self._tracker.log_evaluation(iteration, evaluation)
+
+    def _note_waits(self, iteration: int, seconds: float) -> dict[str, float]:
+        samplers, learners, verifying = (
+            self._seconds.get(f"seconds/{stage}", 0.0) for stage in ("rollout", "update", "verify")
+        )
+        if iteration > self._replayed:
+            self.waits = self.waits.plus(seconds, seconds - samplers, seconds - learners, verifying)
+            self.waits.write(self._journal.folder)
+        return {
+            "seconds/samplers_waited": seconds - samplers,
+            "seconds/learners_waited": seconds - learners,
+        }
 
     def _mind_the_signal(self, iteration: int, summary: dict[str, float]) -> None:
         advice, patience = signal_advice(summary), self._params.train.patience
@@ -109,4 +127,7 @@ def monitoring(experiment: Experiment, done: int) -> Iterator[Monitor]:
     pages = Pages(experiment, tracker, done)
     facts = {"journal": str(experiment.journal.folder), "base": str(experiment.base or "")}
     with in_progress(experiment.state, **facts), tracker.training(done), pages.shown(), bar:
-        yield Monitor(experiment, done, bar, tracker, pages)
+        monitor = Monitor(experiment, done, bar, tracker, pages)
+        yield monitor
+    if monitor.waits.seconds:
+        say(str(monitor.waits))

@@ -81,6 +81,8 @@ COLUMNS = {
     "turns": pa.int32(),
     "stop_reason": pa.string(),
 }
+VERSION = "policy_version"
+"""In training, the number of iterations behind the policy that drew the sample."""
 CONVERSATION = {
     "messages": pa.large_string(),
     "prompt_messages": pa.int32(),
@@ -128,6 +130,11 @@ class Batch:
             arrays[name] = pa.array([_stored(each, name) for each in conversations], kind)
         return cls(pa.table(arrays))
 
+    def drawn_by(self, version: int) -> "Batch":
+        (table,) = self._draws
+        assert isinstance(table, pa.Table)
+        return Batch(table.append_column(VERSION, pa.array([version] * len(table), pa.int32())))
+
     def __getitem__(self, name: str) -> list[Any]:
         if name not in self._columns:
             self._columns[name] = self._column(name)
@@ -171,11 +178,13 @@ class Batch:
                 return [None] * rows
         if isinstance(table, Path):
             table, _ = read_table(table, [name])
+        if name == VERSION and name not in table.column_names:  # an older file, with no lag
+            return [iteration - 1 for iteration in self._read(draw, "iteration")]
         if name not in table.column_names:
             return _single_turn(
                 list(map(len, self._read(draw, "token_ids"))), self._read(draw, "finished")
             )[name]
-        if not pa.types.is_list((COLUMNS | CONVERSATION)[name]):
+        if not pa.types.is_list(table[name].type):
             return list(table[name].to_pylist())
         arrays = []
         for chunk in table[name].chunks:

@@ -6,6 +6,7 @@ checkpoints/0005/             the last few
 snapshots/0010/  best/0015/   laid out alike, but they stay, and may lack the optimizer state
 policies/0020/                a policy that format 1 adopted without that state
 results/0020.json             the published policy's evaluation
+waits.json                    with cluster.samplers, how long each side waited
 questions.parquet             the training problems' ids, prompts and gold answers, for people
 code/                         the user's files, as the run used them
 set-aside-1/                  what followed from rollouts that have been replaced

@@ -16,7 +16,7 @@ from rlvr.stages.policy.lora import add_adapters
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.rollout.engine import vllm_suits, vllm_version
 from rlvr.stages.rollout.trial import draw_trial, mismatch_of
-from rlvr.stages.update.trainer import MAX_MISMATCH
+from rlvr.stages.update.mismatch import MAX_MISMATCH
 
 if TYPE_CHECKING:
     from rlvr.stages.rollout.vllm_engine import VllmEngine

@@ -25,7 +25,7 @@ from rlvr.stages.rollout.torch_engine import TorchEngine
 from rlvr.stages.rollout.trial import draw_trial, mismatch_of
 from rlvr.stages.update.batch import Sample
 from rlvr.stages.update.gradient import Minibatch
-from rlvr.stages.update.trainer import MAX_MISMATCH
+from rlvr.stages.update.mismatch import MAX_MISMATCH
 
 FP32_TOLERANCE = 1e-4
 BF16_FACTOR = 2

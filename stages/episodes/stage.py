@@ -1,7 +1,7 @@
 """Playing a draw's problems in their environments."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from functools import partial
@@ -22,6 +22,7 @@ from rlvr.stages.prepare.layouts import Entry
 from rlvr.stages.prepare.prompts import PromptEncoder
 from rlvr.stages.rollout.engine import Key, Sampler
 from rlvr.stages.rollout.stage import Slot, single_turns
+from rlvr.stages.rollout.whole_groups import OnGroups, WholeGroups
 from rlvr.stages.user_code import UserCode
 from rlvr.stages.verify.pool_process import START_SECONDS
 from rlvr.stages.verify.verifier import workers_here
@@ -58,14 +59,20 @@ class Environments(AbstractContextManager["Environments"]):
         self._host = self._sandbox = None
 
     def play(
-        self, sampler: Sampler, slots: Sequence[Slot], max_tokens: int, temperature: float
+        self,
+        sampler: Sampler,
+        slots: Sequence[Slot],
+        max_tokens: int,
+        temperature: float,
+        on_groups: OnGroups | None = None,
     ) -> Batch:
         if not any(self._plays(slot.problem) for slot in slots):
-            return single_turns(sampler, slots, max_tokens, temperature)
+            return single_turns(sampler, slots, max_tokens, temperature, on_groups)
         rules, rollout = self._rules(max_tokens, sampler.context_length), self.params.rollout
         episodes = {(slot.group, slot.sample): Episode(slot, rules) for slot in slots}
         longest = max(len(slot.problem.prompt_ids) for slot in slots) + max_tokens
         at_once = min(MOST_AT_ONCE, sampler.episodes_at_once(longest))
+        pass_on = _passing_on(episodes, on_groups) if on_groups else lambda key: None
         threads, faults = ThreadPoolExecutor(rollout.concurrency), Counter[str]()
         try:
             groups = [
@@ -77,6 +84,7 @@ class Environments(AbstractContextManager["Environments"]):
                 if (conversation := episodes[key].conversation) and conversation.fault:
                     faults[conversation.fault] += 1
                     _stop_if_common(faults, played, rollout.max_faults)
+                pass_on(key)
         except BaseException:
             self.close()  # which ends the calls that threads are waiting in
             raise
@@ -165,6 +173,17 @@ def _stop_if_common(faults: Counter[str], episodes: int, most: float) -> None:
             "rollout.step_timeout and max_observation_chars can be raised at any time; an edited "
             "environment or data.max_prompt_tokens starts a new run."
         )
+
+
+def _passing_on(episodes: dict[Key, Episode], on_groups: OnGroups) -> Callable[[Key], None]:
+    """To be told of each episode that ends."""
+    rows, listed = {key: row for row, key in enumerate(episodes)}, list(episodes.values())
+    groups = WholeGroups(
+        [group for group, _ in episodes],
+        lambda ended: _batch([listed[n] for n in ended]),
+        on_groups,
+    )
+    return lambda key: groups.add([rows[key]])
 
 
 def _batch(episodes: list[Episode]) -> Batch:

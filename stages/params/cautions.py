@@ -16,6 +16,7 @@ REPLACES = {
 def cautions(params: Params) -> list[str]:
     found = [text for phase in params.phases().values() for text in _of_phase(phase)]
     found += [text for phase in params.phases().values() for text in _of_selection(phase)]
+    found += _of_lag(params)
     found += [
         f"The change after iteration {change.after} has no effect: train.iterations is "
         f"{params.train.iterations}."
@@ -23,6 +24,21 @@ def cautions(params: Params) -> list[str]:
         if change.after >= params.train.length
     ]
     return list(dict.fromkeys(found))
+
+
+def _of_lag(params: Params) -> list[str]:
+    lagging = [phase for phase in params.phases().values() if phase.rollout.lag]
+    if params.cluster.samplers and not lagging:
+        return [
+            "With rollout.lag: 0, cluster.samplers and cluster.workers take turns, and each side "
+            "idles while the other works. Set rollout.lag: 1, or cluster.samplers: 0."
+        ]
+    if any(phase.update.mismatch_weights is False for phase in lagging):
+        return [
+            "With update.mismatch_weights: false, nothing corrects for the older policy that "
+            "samples under rollout.lag: 1, so the gradient is biased."
+        ]
+    return []
 
 
 def _of_selection(params: Params) -> list[str]:

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from rlvr.stages.params.section import (
     MACHINE,
@@ -24,4 +24,13 @@ class ComputeParams(Section):
 
 class ClusterParams(Section):
     workers: Annotated[PositiveInt, MACHINE] = 1
+    samplers: Annotated[NonNegativeInt, MACHINE] = 0
     address: Annotated[Annotated[str, Field(min_length=1)] | None, NO_EFFECT] = None
+
+    @property
+    def size(self) -> int:
+        return self.workers + self.samplers
+
+    @property
+    def size_name(self) -> str:
+        return "cluster.workers plus cluster.samplers" if self.samplers else "cluster.workers"

@@ -124,6 +124,8 @@ def stamp(stage: str, params: Params, inputs: Inputs) -> dict[str, Any]:
 def _sampling(params: Params, inputs: Inputs, iteration: int) -> dict[str, Any]:
     """Nothing is known before iteration 1, so the built-in selections share uniform's pilot."""
     found = settings(params, ROLLOUT) | environment_files(inputs)
+    if iteration == 1:
+        found.pop("rollout.lag", None)  # the base model samples it either way
     if params.rollout.functions() or beliefs_from(params):
         return found | {FORMULA: inputs.formula}
     return {name: v for name, v in found.items() if iteration > 1 or name not in CHOOSING}

@@ -84,6 +84,7 @@ class RolloutParams(Section):
     max_observation_chars: Annotated[PositiveInt, LIMIT] = 100_000
     max_faults: Annotated[float, Field(ge=0, lt=1), LIMIT] = 0.5
     concurrency: Annotated[int, Field(ge=1, le=1024), LIMIT] = 256
+    lag: Annotated[int, Field(ge=0, le=1), ROLLOUT.when(lambda p: p.rollout.lag)] = 0
     selection: Annotated[str, SELECTING] = "uniform"
     retire_above: Annotated[float | Literal[False] | None, RETIRING] = None
     """None leaves it to the preset, and False turns it off."""

@@ -106,6 +106,14 @@ class Params(Section):
                 apply(content, change.set)
         return self.model_validate(content)
 
+    def sampled_by(self, iteration: int) -> int:
+        """The version of the policy that samples it, and the last whose rewards pick problems."""
+        return max(0, iteration - 1 - self.at(iteration).rollout.lag)
+
+    def lags(self, iteration: int) -> bool:
+        """Whether it is sampled by an older policy than the one that it trains."""
+        return self.sampled_by(iteration) < iteration - 1
+
     @property
     def latest(self) -> Self:
         """Those in force at the end."""
@@ -157,10 +165,13 @@ class Params(Section):
             raise ValueError("advantage.gdpo and advantage.function are two formulas: keep one")
         if self.verify.length_buffer > self.rollout.max_tokens:
             raise ValueError("verify.length_buffer cannot exceed rollout.max_tokens")
-        if self.cluster.workers % (split := self.compute.vllm_tensor_parallel or 1):
+        name = "samplers" if self.cluster.samplers else "workers"
+        if (count := getattr(self.cluster, name)) % (
+            split := self.compute.vllm_tensor_parallel or 1
+        ):
             raise ValueError(
-                f"compute.vllm_tensor_parallel is {split}, so cluster.workers must be a multiple "
-                f"of that, and not {self.cluster.workers}"
+                f"compute.vllm_tensor_parallel is {split}, so cluster.{name} must be a multiple "
+                f"of that, and not {count}"
             )
         for name in self.evaluate.sets:
             if name not in (self.data.eval_names() or [HOLDOUT]):

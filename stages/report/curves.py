@@ -29,7 +29,10 @@ CURVES = {
     "Gradient norm": (["grad_norm"], "Before clipping."),
     "Clip share": (["clip_share"], "The share of tokens whose ratio was clipped."),
     "KL divergence": (["kl"], "From the initial model, per token."),
-    "Mismatch": (["mismatch"], "Mean |sampler - trainer| log-prob."),
+    "Mismatch": (
+        ["mismatch"],
+        "Mean |sampler - trainer| log-prob. A lag adds the policy's last step.",
+    ),
 }
 """Chart title -> the metrics that it shows, and a note. A chart of zeros is left out."""
 FAMILIES = {

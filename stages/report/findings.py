@@ -125,7 +125,9 @@ def _entropy(run: StoredRun) -> str | None:
 
 
 def _mismatch(run: StoredRun) -> str | None:
+    """Under a lag they differ on purpose, and the engine is checked as it samples."""
     curve = run.curve("mismatch")
+    curve = {n: curve[n] for n in curve if n == 1 or not run.settings_at(n).get("rollout.lag")}
     precision = run.record.get("machine", {}).get("precision")
     worst = max(curve, key=curve.__getitem__, default=None)
     if worst is None or curve[worst] <= MAX_MISMATCH.get(precision, max(MAX_MISMATCH.values())):

@@ -39,7 +39,11 @@ class StoredRun:
 
     @property
     def latest_settings(self) -> dict[str, Any]:
-        return self.settings | {k: v for change in self.history for k, v in change.set.items()}
+        return self.settings_at(self.last)
+
+    def settings_at(self, iteration: int) -> dict[str, Any]:
+        changes = (change for change in self.history if change.after < iteration)
+        return self.settings | {k: v for change in changes for k, v in change.set.items()}
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
+from rlvr.stages.artifacts.waits import Waits
 from rlvr.stages.audit.result import Audit
 from rlvr.stages.evaluate.results import Evaluation
 from rlvr.stages.html.page import render_page
@@ -17,7 +18,7 @@ MOST_STATUSES = 20
 """A fault's status holds its message, so there may be one for every sample."""
 
 
-def run_page(run: StoredRun, audit: Audit | None = None) -> str:
+def run_page(run: StoredRun, audit: Audit | None = None, waits: Waits | None = None) -> str:
     groups, statuses = survey(run)
     size, with_hadw = (run.latest_settings[key] for key in BIAS_SETTINGS)
     since = max((c.after for c in run.history if c.set.keys() & BIAS_SETTINGS), default=0)
@@ -35,6 +36,7 @@ def run_page(run: StoredRun, audit: Audit | None = None) -> str:
         with_hadw=with_hadw,
         findings=findings(run, statuses, audit),
         audit=audit,
+        waits=waits and str(waits),
         evaluation_charts={name: evaluation_charts(run, name) for name in run.trained.sets},
         curves=learning_curves(run),
         statuses=[status for status, _ in overall.most_common(MOST_STATUSES)],

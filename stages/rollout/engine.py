@@ -1,6 +1,6 @@
 """What a sampling engine does, and which one a run uses."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
@@ -69,6 +69,10 @@ class _AtStopString(Completion):
         return "stop_string"
 
 
+Report = Callable[[dict[int, Completion]], None]
+"""Told of samples that have ended, by their places among the requests, while others go on."""
+
+
 class Sampler(Protocol):
     """What the loop asks of whatever samples from the policy."""
 
@@ -80,7 +84,11 @@ class Sampler(Protocol):
         """From now on, sample from the policy after so many iterations."""
 
     def sample(
-        self, requests: Sequence[Request], max_tokens: int, temperature: float
+        self,
+        requests: Sequence[Request],
+        max_tokens: int,
+        temperature: float,
+        report: Report | None = None,
     ) -> list[Completion]: ...
 
     def advance(
@@ -100,7 +108,11 @@ class Sampler(Protocol):
 
 class Engine(Protocol):
     def sample(
-        self, requests: Sequence[Request], max_tokens: int, temperature: float
+        self,
+        requests: Sequence[Request],
+        max_tokens: int,
+        temperature: float,
+        report: Report | None = None,
     ) -> list[Completion]:
         """Sample from the policy's present weights. Temperature 0 takes the likeliest token."""
 

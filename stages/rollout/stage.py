@@ -10,7 +10,8 @@ from rlvr.stages.artifacts.fingerprint import derive_seed
 from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.errors import UserError
 from rlvr.stages.params.settings import Params
-from rlvr.stages.rollout.engine import Request, Sampler
+from rlvr.stages.rollout.engine import Completion, Request, Sampler
+from rlvr.stages.rollout.whole_groups import OnGroups, WholeGroups
 
 
 class Slot(NamedTuple):
@@ -25,14 +26,35 @@ class Slot(NamedTuple):
     """For its environment, if it has one."""
 
 
-Play = Callable[[Sampler, Sequence[Slot], int, float], Batch]
+Play = Callable[[Sampler, Sequence[Slot], int, float, OnGroups | None], Batch]
 """Fills the slots, given `max_tokens` and the temperature: with single turns, or with episodes."""
 
 
 def single_turns(
-    sampler: Sampler, slots: Sequence[Slot], max_tokens: int, temperature: float
+    sampler: Sampler,
+    slots: Sequence[Slot],
+    max_tokens: int,
+    temperature: float,
+    on_groups: OnGroups | None = None,
 ) -> Batch:
-    completions = sampler.sample([slot.request for slot in slots], max_tokens, temperature)
+    given = ([slot.request for slot in slots], max_tokens, temperature)
+    if not on_groups:
+        return _batch(sampler, slots, sampler.sample(*given))
+    ended: dict[int, Completion] = {}
+
+    def batch_of(rows: list[int]) -> Batch:
+        return _batch(sampler, [slots[row] for row in rows], [ended[row] for row in rows])
+
+    groups = WholeGroups([slot.group for slot in slots], batch_of, on_groups)
+
+    def report(new: dict[int, Completion]) -> None:
+        ended.update(new)
+        groups.add(new)
+
+    return _batch(sampler, slots, sampler.sample(*given, report))
+
+
+def _batch(sampler: Sampler, slots: Sequence[Slot], completions: Sequence[Completion]) -> Batch:
     rollouts = [
         Rollout(
             iteration=slot.iteration,
@@ -58,6 +80,7 @@ def roll_out(
     iteration: int,
     draw: int = 0,
     play: Play = single_turns,
+    on_groups: OnGroups | None = None,
 ) -> Batch:
     """One draw of one iteration. Groups are numbered on through an iteration's draws."""
     now = settings.at(iteration)
@@ -73,6 +96,7 @@ def roll_out(
         first_group=draw * params.prompts,
         stop=params.stop,
         play=play,
+        on_groups=on_groups,
     )
 
 
@@ -90,6 +114,7 @@ def sample_groups(
     top_k: int | None = None,
     stop: Sequence[str] = (),
     play: Play = single_turns,
+    on_groups: OnGroups | None = None,
 ) -> Batch:
     """`group_size` responses to each problem, each from a stream of its own."""
     slots = []
@@ -99,7 +124,7 @@ def sample_groups(
             own = derive_seed(seed, group, sample)
             request = Request(problem.prompt_ids, own, top_p, top_k, tuple(stop))
             slots.append(Slot(problem, iteration, group, sample, request, shared))
-    return play(sampler, slots, max_tokens, temperature)
+    return play(sampler, slots, max_tokens, temperature, on_groups)
 
 
 def check_context(longest_prompt: int, max_tokens: int, context: int | None) -> None:

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.rollout.decoders import PlainDecoder, SharingDecoder
-from rlvr.stages.rollout.engine import Completion, Key, Request, Turn
+from rlvr.stages.rollout.engine import Completion, Key, Report, Request, Turn
 from rlvr.stages.rollout.history import History, ResumingDecoder
 from rlvr.stages.rollout.stop_strings import StopStrings
 from rlvr.stages.rollout.thin_products import thin_products
@@ -71,10 +71,17 @@ class TorchEngine:
         self._wave_tokens, self._prefill_tokens = wave_tokens, prefill_tokens
 
     def sample(
-        self, requests: Sequence[Request], max_tokens: int, temperature: float
+        self,
+        requests: Sequence[Request],
+        max_tokens: int,
+        temperature: float,
+        report: Report | None = None,
     ) -> list[Completion]:
-        samples = [_Sample(each, max_tokens, random.Random(each.seed)) for each in requests]
-        self._draw(samples, temperature, None)
+        samples = [
+            _Sample(each, max_tokens, random.Random(each.seed), (0, place))
+            for place, each in enumerate(requests)
+        ]
+        self._draw(samples, temperature, None, report)
         return [sample.completion() for sample in samples]
 
     def advance(
@@ -95,19 +102,25 @@ class TorchEngine:
         self.release()
 
     @torch.no_grad()
-    def _draw(self, samples: list[_Sample], temperature: float, history: History | None) -> None:
+    def _draw(
+        self,
+        samples: list[_Sample],
+        temperature: float,
+        history: History | None,
+        report: Report | None = None,
+    ) -> None:
         # One autocast context around everything converts each weight once, not at every step.
         with self._policy.autocast(), thin_products(self._policy):
             for wave in self._waves(samples):
                 branches = [list(same) for _, same in groupby(wave, _Sample.distribution)]
                 if not self._policy.can_pack(max(len(s.prompt) + s.max_tokens for s in wave)):
                     for branch in branches:
-                        self._decode(PlainDecoder(self._policy), [branch], temperature)
+                        self._decode(PlainDecoder(self._policy), [branch], temperature, report)
                     continue
                 # Inference mode shortens every small operation, but stops autocast's cache.
                 in_fp32 = self._policy.dtype == torch.float32
                 with torch.inference_mode() if in_fp32 else nullcontext():
-                    self._decode(self._decoder(branches, history), branches, temperature)
+                    self._decode(self._decoder(branches, history), branches, temperature, report)
 
     def _waves(self, samples: list[_Sample]) -> Iterator[list[_Sample]]:
         """Batches whose cache fits the budget, longest prompts first."""
@@ -125,7 +138,9 @@ class TorchEngine:
             return SharingDecoder(*sizes)
         return ResumingDecoder(*sizes, history, [branch[0].episode for branch in branches])
 
-    def _decode(self, decoder: Decoder, branches: list[Branch], temperature: float) -> None:
+    def _decode(
+        self, decoder: Decoder, branches: list[Branch], temperature: float, report: Report | None
+    ) -> None:
         hidden = decoder.start([branch[0].prompt for branch in branches])
         while True:
             for start in range(0, len(branches), self._policy.head_chunk):
@@ -135,6 +150,8 @@ class TorchEngine:
                 for row, branch in enumerate(branches):
                     ended = [sample.episode for sample in branch if not sample.goes_on]
                     self._history.paths |= {key: decoder.path(row) for key in ended}
+            if report and (done := [s for branch in branches for s in branch if not s.goes_on]):
+                report({sample.episode[1]: sample.completion() for sample in done})
             parents, branches = _fork(branches)
             if not branches:
                 return

@@ -13,7 +13,7 @@ from rlvr.stages.errors import EngineError
 from rlvr.stages.policy.architecture import text_model
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.policy.nvidia import compiler_fault
-from rlvr.stages.rollout.engine import Completion, Key, Request, Turn
+from rlvr.stages.rollout.engine import Completion, Key, Report, Request, Turn
 from rlvr.stages.rollout.hand_over import HandOver
 from rlvr.stages.rollout.stop_strings import StopStrings
 from rlvr.stages.rollout.vllm_adapter import engine_settings
@@ -59,12 +59,18 @@ class VllmEngine:
         self.rounds_adapters = bool(rank) and self._weights.merges and policy.dtype != torch.float32
 
     def sample(
-        self, requests: Sequence[Request], max_tokens: int, temperature: float
+        self,
+        requests: Sequence[Request],
+        max_tokens: int,
+        temperature: float,
+        report: Report | None = None,
     ) -> list[Completion]:
         turns = {(0, n): Turn(request, max_tokens) for n, request in enumerate(requests)}
-        ended = self.advance(turns, turns, temperature)
+        ended = new = self.advance(turns, turns, temperature)
         while len(ended) < len(turns):
-            ended |= self._step()
+            if report and new:
+                report({place: each for (_, place), each in new.items()})
+            ended |= (new := self._step())
         self._is_checked = False
         return [ended[key] for key in turns]
 

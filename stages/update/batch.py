@@ -38,20 +38,27 @@ class TrainingBatch:
     advantages: dict[int, float]
     """By row. Masked samples are absent, so they are in no denominator."""
     mismatch_weights: bool = False
+    lags: bool = False
+    """An older policy drew them, so their log-probs are not to agree with the learner's."""
 
     def samples(self) -> list[Sample]:
-        return [self._sample(row, advantage) for row, advantage in self.advantages.items()]
+        return [_sample(self.rollouts, *each) for each in self.advantages.items()]
 
     def probe_samples(self) -> list[Sample]:
-        """The first few, to compare sampler and learner on when no sample has a gradient."""
-        lengths = self.rollouts["length"]  # an episode whose environment broke may have none
-        rows = enumerate(accumulate(lengths[:-1], initial=0))
-        return [self._sample(n, 1.0) for n, before in rows if before < PROBE_TOKENS and lengths[n]]
+        return probe_samples(self.rollouts)
 
-    def _sample(self, row: int, advantage: float) -> Sample:
-        names = ("group", "prompt_ids", "token_ids", "logprobs", "loss_mask")
-        group, prompt, tokens, logprobs, mask = (self.rollouts[name][row] for name in names)
-        return Sample(group, prompt, tokens, logprobs, mask, advantage)
+
+def probe_samples(rollouts: Batch) -> list[Sample]:
+    """The first few, to compare sampler and learner on where no update does."""
+    lengths = rollouts["length"]  # an episode whose environment broke may have none
+    rows = enumerate(accumulate(lengths[:-1], initial=0))
+    return [_sample(rollouts, n, 1.0) for n, before in rows if before < PROBE_TOKENS and lengths[n]]
+
+
+def _sample(rollouts: Batch, row: int, advantage: float) -> Sample:
+    names = ("group", "prompt_ids", "token_ids", "logprobs", "loss_mask")
+    group, prompt, tokens, logprobs, mask = (rollouts[name][row] for name in names)
+    return Sample(group, prompt, tokens, logprobs, mask, advantage)
 
 
 def split_by_group(samples: Sequence[Sample], parts: int) -> list[list[Sample]]:

@@ -1,6 +1,7 @@
 """Who takes part in an update. `sharded.py` has the process group of several workers."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 
 class ProcessGroup:
@@ -11,6 +12,15 @@ class ProcessGroup:
     def exchange(self, figures: dict[str, float]) -> Sequence[dict[str, float]]:
         """Every worker's figures, by rank."""
         return [figures]
+
+    def totals(self, figures: Iterable[dict[str, float]]) -> dict[str, float]:
+        """Over these, and over the workers."""
+        totals: dict[str, float] = defaultdict(float)
+        for own in figures:
+            for sums in self.exchange(own):
+                for name, value in sums.items():
+                    totals[name] += value
+        return totals
 
     def rows_of(self, count: int) -> slice:
         """This worker's run of so many rows, as torch.chunk divides them."""

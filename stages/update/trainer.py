@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from statistics import fmean
@@ -15,23 +14,21 @@ from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 
 from rlvr.stages.artifacts.fingerprint import derive_seed
-from rlvr.stages.errors import MismatchError, UserError
+from rlvr.stages.errors import UserError
 from rlvr.stages.params.schedule import learning_rate
 from rlvr.stages.policy.devices import HOST
 from rlvr.stages.policy.lora import adapters_off
 from rlvr.stages.policy.model import Policy, full_tensor
-from rlvr.stages.update.batch import PROBE_TOKENS, Sample, split_by_group
+from rlvr.stages.update.batch import Sample, split_by_group
 from rlvr.stages.update.gradient import Minibatch
 from rlvr.stages.update.loss import Loss
+from rlvr.stages.update.mismatch import checked_mismatch
 from rlvr.stages.update.optimizer_state import load_optimizer_state, save_optimizer_state
 from rlvr.stages.update.process_group import ONE_PROCESS, ProcessGroup
 from rlvr.stages.update.user_loss import seeded
 
 if TYPE_CHECKING:
     from rlvr.stages.params.settings import Params
-
-MAX_MISMATCH = {torch.float32: 0.01, torch.bfloat16: 0.1}
-"""Limits on the mean absolute difference of log-probs, above what rounding explains."""
 
 
 class Trainer:
@@ -62,9 +59,13 @@ class Trainer:
         self._optimizer.param_groups[0].update(betas=update.betas, weight_decay=update.weight_decay)
 
     def update(
-        self, samples: Sequence[Sample], iteration: int, mismatch_weights: bool = False
+        self,
+        samples: Sequence[Sample],
+        iteration: int,
+        mismatch_weights: bool = False,
+        lags: bool = False,
     ) -> dict[str, float]:
-        """Take the iteration's steps, and return its metrics."""
+        """Take the iteration's steps, and return its metrics. `lags` is as in `TrainingBatch`."""
         update = self._params.update
         rate = learning_rate(update, iteration, self._params.train.iterations)
         self._optimizer.param_groups[0]["lr"] = rate
@@ -83,7 +84,7 @@ class Trainer:
             seed = derive_seed(self._params.seed, "loss", iteration, len(norms), self._group.rank)
             with self._weights_swapped(old_weights), seeded(seed, self._policy.device):
                 batch.backward()
-            if not norms:
+            if not (norms or lags):
                 self._check_mismatch(active)
             norms.append(self._step())
         return {"learning_rate": rate} | self._metrics(active, norms)
@@ -154,26 +155,15 @@ class Trainer:
             swap()
 
     def _check_mismatch(self, batches: Sequence[Minibatch]) -> float:
-        sums = self._totals(batch.sums for batch in batches)
-        mismatch = sums["mismatch"] / sums["compared"]
-        # A mean over few tokens scatters more widely.
-        scatter = math.sqrt(max(1, PROBE_TOKENS / sums["compared"]))
-        limit = self._params.train.max_mismatch or MAX_MISMATCH[self._policy.dtype] * scatter
-        if not mismatch <= limit:
-            raise MismatchError(
-                "The sampler's and the trainer's log-probs disagree by "
-                f"{mismatch:.3g} a token, and the limit is {limit:.3g}. No step was taken. These "
-                "samples are not from this policy, or the engine computes it differently: try "
-                "rollout.engine: torch. If it is only rounding, raise train.max_mismatch."
-            )
-        return mismatch
+        sums = self._group.totals(batch.sums for batch in batches)
+        return checked_mismatch(sums, self._policy.dtype, self._params.train.max_mismatch)
 
     def _metrics(self, batches: Sequence[Minibatch], norms: list[float]) -> dict[str, float]:
-        sums = self._totals(batch.sums for batch in batches)
+        sums = self._group.totals(batch.sums for batch in batches)
         metrics = {"steps": sum(norm > 0 for norm in norms), "tokens_computed": sums["computed"]}
         if not norms:
             return metrics | {"loss": 0.0, "grad_norm": 0.0, "clip_share": 0.0}
-        counts = self._totals(batch.counts for batch in batches)
+        counts = self._group.totals(batch.counts for batch in batches)
         counts.pop("clip_share", None)  # a share of all tokens: skipped ones are not clipped
         means = {name: sums[name] / count for name, count in sorted(counts.items()) if count}
         metrics |= {name: mean for name, mean in means.items() if math.isfinite(mean)}
@@ -184,12 +174,3 @@ class Trainer:
             "clip_share": sums["clip_share"] / trained,
             "mismatch": sums["mismatch"] / sums["compared"],
         }
-
-    def _totals(self, figures: Iterable[dict[str, float]]) -> dict[str, float]:
-        """Over mini-batches and workers."""
-        totals: dict[str, float] = defaultdict(float)
-        for own in figures:
-            for sums in self._group.exchange(own):
-                for name, value in sums.items():
-                    totals[name] += value
-        return totals

@@ -1,25 +1,27 @@
-"""Several workers, as Ray actors, behind the interface of one."""
+"""Several workers, as Ray actors, behind the interface of one.
+
+Each both samples and trains, unless there are `cluster.samplers`. Those may then be called from one
+thread while the learners are from another.
+"""
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-from rlvr.stages.errors import UserError
+from rlvr.stages.errors import EngineError, UserError
 from rlvr.stages.params.settings import Params
 from rlvr.stages.policy.tokenizer import load_tokenizer
-from rlvr.stages.rollout.engine import Completion, Key, Request, Turn
-from rlvr.stages.update.batch import TrainingBatch
+from rlvr.stages.rollout.engine import Completion, Key, Report, Request, Turn
+from rlvr.stages.update.batch import Sample, TrainingBatch
 from rlvr.stages.user_code import UserCode
-from rlvr.stages.worker.actor import Actor
+from rlvr.stages.worker.actors import Actors
+from rlvr.stages.worker.mailbox import Mailbox
 from rlvr.stages.worker.network import ONE_HOST, forwarded_variables
 from rlvr.stages.worker.ray_session import ray_session
-
-GRACE_SECONDS = 5
-"""A worker's death shows first as a broken connection in the others. Ray's notice follows."""
 
 
 class Cluster:
@@ -33,156 +35,163 @@ class Cluster:
         shared: Path,
         code: UserCode | None,
     ) -> None:
-        self.version = version
-        self._actors: list[Any] = []
-        self._places: list[str] = []
+        self.version = self._sampling_version = version
+        cluster = params.cluster
         with ExitStack() as resources:
             resources.enter_context(ray_session(params))
             meeting = resources.enter_context(_meeting_place(params, shared))
-            resources.callback(self._stop_actors)
-            self._start_actors(params)
-            folders = (base.resolve(), checkpoint and checkpoint.resolve())
-            starts = [
-                actor.start.remote(rank, meeting, params, *folders, version, training, code)
-                for rank, actor in enumerate(self._actors)
-            ]
+            on_gpu, groups, starts = _takes_gpus(params), [], []
+            roles = (
+                [("Worker", cluster.workers, training)] if training or not cluster.samplers else []
+            )
+            roles += [("Sampler", cluster.samplers, False)] if cluster.samplers else []
+            for title, size, _ in roles:
+                groups.append(Actors(title, size, on_gpu))
+                resources.callback(groups[-1].stop)
+            given = (params, base.resolve(), checkpoint and checkpoint.resolve(), version, code)
+            for group, (_, _, trains) in zip(groups, roles, strict=True):
+                starts.append(group.start(*_environment(params), meeting, *given, trains))
             self.tokenizer = load_tokenizer(base)
-            self.engine_name, self._split, self.context_length = self._results(starts)[0]
+            for group, calls in zip(groups, starts, strict=True):
+                self.engine_name, self._split, self.context_length = group.results(calls)[0]
+            self._learners, self._samplers = groups[0], groups[-1]
             self._resources = resources.pop_all()
 
     def start_engine(self) -> str | None:
-        warning: str | None = self._all("start_engine")
+        warning: str | None = self._samplers.ask("start_engine")
         return warning
 
     def use_version(self, version: int) -> None:
-        self._all("use_version", version)
+        if (
+            self._samplers is not self._learners
+            and self._sampling_version != version == self.version
+        ):
+            self._hand_over()
+        self._samplers.ask("use_version", version)
 
     def sample(
-        self, requests: Sequence[Request], max_tokens: int, temperature: float
+        self,
+        requests: Sequence[Request],
+        max_tokens: int,
+        temperature: float,
+        report: Report | None = None,
     ) -> list[Completion]:
         """Each engine takes a run of requests, so a prompt's samples mostly stay together.
 
         The workers of one engine get the same run and give the same answer.
         """
-        engines = len(self._actors) // self._split
-        bounds = pairwise(len(requests) * engine // engines for engine in range(engines + 1))
-        runs = [requests[start:stop] for start, stop in bounds]
-        calls = [
-            actor.call.remote("sample", runs[rank // self._split], max_tokens, temperature)
-            for rank, actor in enumerate(self._actors)
-        ]
-        return [each for run in self._results(calls)[:: self._split] for each in run]
+        engines, calls = len(self._samplers) // self._split, []
+        bounds = list(pairwise(len(requests) * engine // engines for engine in range(engines + 1)))
+        if report:
+            self._mailbox.begin_draw()
+        for rank in range(len(self._samplers)):
+            start, stop = bounds[rank // self._split]
+            sender = self._mailbox.sender(start) if report and rank % self._split == 0 else None
+            given = (requests[start:stop], max_tokens, temperature, sender)
+            calls.append(self._samplers.call(rank, "sample", *given))
+        deliver = partial(self._mailbox.deliver, report) if report else lambda: None
+        runs = self._samplers.results(calls, deliver)[:: self._split]
+        return [each for run in runs for each in run]
 
     def advance(
         self, turns: Mapping[Key, Turn], playing: Collection[Key], temperature: float
     ) -> dict[Key, Completion]:
         """A group stays with the engine that has its earlier turns. Tools run in this process."""
-        engines, calls = len(self._actors) // self._split, []
-        for rank, actor in enumerate(self._actors):
+        engines, calls = len(self._samplers) // self._split, []
+        for rank in range(len(self._samplers)):
             own = {key: t for key, t in turns.items() if key[0] % engines == rank // self._split}
-            calls.append(actor.call.remote("advance", own, list(playing), temperature))
-        ended = self._results(calls)[:: self._split]
+            calls.append(self._samplers.call(rank, "advance", own, list(playing), temperature))
+        ended = self._samplers.results(calls)[:: self._split]
         return {key: completion for each in ended for key, completion in each.items()}
 
     def episodes_at_once(self, longest: int) -> int:
-        return int(self._all("episodes_at_once", longest) * len(self._actors) // self._split)
+        each = self._samplers.ask("episodes_at_once", longest)
+        return int(each * len(self._samplers) // self._split)
 
     def stop_tokens(self) -> frozenset[int]:
-        return frozenset(self._all("stop_tokens"))
+        return frozenset(self._samplers.ask("stop_tokens"))
 
     def decode(self, completion: Completion) -> str:
         return completion.text(self.tokenizer)
 
+    def check_engine(self, samples: Sequence[Sample], iteration: int) -> None:
+        self._samplers.ask("check_engine", samples, iteration)
+
+    def stop_sampling(self) -> None:
+        self._samplers.stop()
+
     def update(self, batch: TrainingBatch) -> dict[str, float]:
-        metrics = dict(self._all("update", batch))
+        metrics = dict(self._learners.ask("update", batch))
         self.version += 1
         return metrics
 
     def save(self, folder: Path) -> None:
-        self._all("save", folder.resolve())
+        self._learners.ask("save", folder.resolve())
 
     def save_policy(self, folder: Path) -> None:
-        self._all("save_policy", folder.resolve())
+        self._learners.ask("save_policy", folder.resolve())
 
     def checkpoint_bytes(self) -> int:
-        return int(self._all("checkpoint_bytes"))
+        return int(self._learners.ask("checkpoint_bytes"))
 
     def machine(self) -> dict[str, str | int]:
-        return dict(self._all("machine"))
+        return dict(self._learners.ask("machine"))
 
     def engine_advice(self) -> str | None:
-        advice: str | None = self._all("engine_advice")
+        advice: str | None = self._samplers.ask("engine_advice")
         return advice
 
     def take_update_advice(self) -> str | None:
-        advice: str | None = self._all("take_update_advice")
+        advice: str | None = self._learners.ask("take_update_advice")
         return advice
 
     def close(self) -> None:
         self._resources.close()
 
-    def _start_actors(self, params: Params) -> None:
-        import ray
+    @cached_property
+    def _mailbox(self) -> Mailbox:
+        mailbox = Mailbox()
+        self._resources.callback(mailbox.close)
+        return mailbox
 
-        size, offered = params.cluster.workers, ray.cluster_resources()
-        on_gpu = params.compute.device == "cuda" or (
-            params.compute.device == "auto" and "GPU" in offered
-        )
-        for kind in ["GPU", "CPU"] if on_gpu else ["CPU"]:
-            if offered.get(kind, 0) < size:  # Ray would wait for ever
-                raise UserError(
-                    f"cluster.workers is {size}, and each worker needs a {kind}, but Ray has "
-                    f"{offered.get(kind, 0):g}. Lower cluster.workers, or add nodes."
-                )
-        actor = ray.remote(num_cpus=1, num_gpus=int(on_gpu))(Actor)
-        self._actors = [actor.remote() for _ in range(size)]
-        defaults, threads = ({}, None) if params.cluster.address else (ONE_HOST, _threads(size))
-        defaults = defaults | forwarded_variables()
-        places = self._results([each.configure.remote(defaults, threads) for each in self._actors])
-        order = sorted(range(size), key=places.__getitem__)  # an engine's workers share a node
-        self._actors = [self._actors[index] for index in order]
-        self._places = [f"pid {pid} on {host}" for host, pid in sorted(places)]
+    def _hand_over(self) -> None:
+        """Through Ray's object store. One parcel is packed while the one before is unpacked."""
+        learners, samplers = self._learners, self._samplers
+        unpacking: list[object] = []
+        for number in range(learners.ask("count_parcels")):
+            packing = learners.calls("pack", number)
+            learners.results(packing)
+            samplers.results(unpacking)
+            unpacking = samplers.calls("unpack", packing[0], self.version)
+        sums = [side.calls("checksums") for side in (learners, samplers)]
+        samplers.results(unpacking)
+        sent, held = learners.results(sums[0])[0], samplers.results(sums[1])[0]
+        if wrong := [name for name in sent | held if sent.get(name) != held.get(name)]:
+            raise EngineError(f"The samplers' copy of {wrong[0]} differs from the learners'.")
+        self._sampling_version = self.version
 
-    def _stop_actors(self) -> None:
-        import ray
 
-        for actor in self._actors:
-            ray.kill(actor)
+def _takes_gpus(params: Params) -> bool:
+    import ray
 
-    def _all(self, method: str, *arguments: Any) -> Any:
-        """Call every worker. They agree, so the first one answers."""
-        return self._results([actor.call.remote(method, *arguments) for actor in self._actors])[0]
+    cluster, offered = params.cluster, ray.cluster_resources()
+    on_gpu = params.compute.device == "cuda" or (
+        params.compute.device == "auto" and "GPU" in offered
+    )
+    for kind in ["GPU", "CPU"] if on_gpu else ["CPU"]:
+        if offered.get(kind, 0) < cluster.size:  # Ray would wait for ever
+            raise UserError(
+                f"{cluster.size_name} is {cluster.size}, and each worker needs a {kind}, but Ray "
+                f"has {offered.get(kind, 0):g}. Lower {cluster.size_name}, or add nodes."
+            )
+    return on_gpu
 
-    def _results(self, calls: list[Any]) -> list[Any]:
-        """By rank. The first failure stops all workers, as the rest may be waiting for that one."""
-        import ray
 
-        pending = calls
-        while pending:
-            done, pending = ray.wait(pending)
-            if _failure(done[0]):
-                ended = ray.wait(calls, num_returns=len(calls), timeout=GRACE_SECONDS)[0]
-                failures = {calls.index(c): error for c in ended if (error := _failure(c))}
-                self._stop_actors()
-                raise self._root_cause(failures)
-        return list(ray.get(calls))
-
-    def _root_cause(self, failures: dict[int, Exception]) -> Exception:
-        from ray.exceptions import RayTaskError
-
-        for rank, error in failures.items():
-            if not isinstance(error, RayTaskError):
-                place = f" ({self._places[rank]})" if self._places else ""
-                died = UserError(
-                    f"Worker {rank + 1} of {len(self._actors)}{place} died, so the run has "
-                    "stopped. Nothing stored is lost: the same command resumes it, also with "
-                    "another cluster.workers. If memory ran out, lower compute.micro_batch_tokens."
-                )
-                died.__cause__ = error
-                return died
-        causes = (getattr(error, "cause", None) for error in failures.values())
-        mistakes = [cause for cause in causes if isinstance(cause, UserError)]
-        return [*mistakes, *failures.values()][0]
+def _environment(params: Params) -> tuple[dict[str, str], int | None]:
+    """Each actor's variables and threads."""
+    if params.cluster.address:
+        return forwarded_variables(), None
+    return ONE_HOST | forwarded_variables(), _threads(params.cluster.size)
 
 
 @contextmanager
@@ -193,16 +202,6 @@ def _meeting_place(params: Params, shared: Path) -> Iterator[Path]:
         parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".workers-", dir=parent, ignore_cleanup_errors=True) as folder:
         yield Path(folder)
-
-
-def _failure(call: Any) -> Exception | None:
-    import ray
-
-    try:
-        ray.get(call)
-    except ray.exceptions.RayError as error:
-        return error
-    return None
 
 
 def _threads(workers: int) -> int | None:

@@ -24,10 +24,12 @@ from rlvr.stages.policy.lora import ADAPTER, add_adapters, load_adapter
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.policy.saving import save_policy
 from rlvr.stages.policy.tokenizer import load_tokenizer, stop_tokens
-from rlvr.stages.rollout.engine import Completion, Engine, Key, Request, Turn, engine_for
+from rlvr.stages.rollout.engine import Completion, Engine, Key, Report, Request, Turn, engine_for
 from rlvr.stages.rollout.stage import check_context
 from rlvr.stages.rollout.trial import check_trial, draw_trial
-from rlvr.stages.update.batch import TrainingBatch
+from rlvr.stages.update.batch import Sample, TrainingBatch
+from rlvr.stages.update.gradient import Minibatch
+from rlvr.stages.update.mismatch import checked_mismatch
 from rlvr.stages.update.process_group import ONE_PROCESS, ProcessGroup
 from rlvr.stages.update.trainer import Trainer
 from rlvr.stages.update.user_loss import user_loss
@@ -59,7 +61,7 @@ class Worker:
         With `training`, a model is refused at once if it could be sampled but not trained here.
         Training with `update.loss` needs `code`.
         """
-        self._params, self._base, self._checkpoint, self._group = params, base, checkpoint, group
+        self._params, self._base, self._checkpoint, self.group = params, base, checkpoint, group
         device = choose_device(params.compute.device)
         dtype = choose_dtype(params.model.precision, device)
         self.engine_name: str = engine_for(params.rollout.engine, device.type)
@@ -83,6 +85,7 @@ class Worker:
         self.version = self._sampling_version = version
         self.context_length = self.policy.context_length
         self.tokenizer = load_tokenizer(base)
+        self._lacks_adapters = bool(params.model.lora.rank) and not checkpoint
         self._engine: Engine | None = None
         self._trainer: Trainer | None = None
         self._reference: Policy | None = None
@@ -104,13 +107,17 @@ class Worker:
         self._sampling_version = version
 
     def sample(
-        self, requests: Sequence[Request], max_tokens: int, temperature: float
+        self,
+        requests: Sequence[Request],
+        max_tokens: int,
+        temperature: float,
+        report: Report | None = None,
     ) -> list[Completion]:
         self._check_version()
         longest = max((len(request.prompt_ids) for request in requests), default=0)
         check_context(longest, max_tokens, self.context_length)
         with self._sampling() as engine:
-            return engine.sample(requests, max_tokens, temperature)
+            return engine.sample(requests, max_tokens, temperature, report)
 
     def advance(
         self, turns: Mapping[Key, Turn], playing: Collection[Key], temperature: float
@@ -129,13 +136,23 @@ class Worker:
     def decode(self, completion: Completion) -> str:
         return completion.text(self.tokenizer)
 
+    def check_engine(self, samples: Sequence[Sample], iteration: int) -> None:
+        self._ready_to_compute()
+        params = self._params.at(iteration)
+        with out_of_memory("Lower compute.micro_batch_tokens"), blaming_compiler(self.policy):
+            probe = Minibatch(self.policy, samples, params, self.budget, group=self.group)
+            probe.record_old_policy()
+        sums = self.group.totals([probe.sums])
+        checked_mismatch(sums, self.policy.dtype, params.train.max_mismatch)
+
     def update(self, batch: TrainingBatch) -> dict[str, float]:
         remedy = "Lower compute.micro_batch_tokens or set gradient_checkpointing"
         with out_of_memory(remedy), blaming_compiler(self.policy):
             trainer, now = self._ready_to_train(), self._params.at(self.version + 1)
             trainer.use_settings(now, self._losses[now.update.loss] if now.update.loss else None)
-            metrics = trainer.update(batch.samples(), self.version + 1, batch.mismatch_weights)
-            if "mismatch" not in metrics:
+            given = (batch.samples(), self.version + 1, batch.mismatch_weights, batch.lags)
+            metrics = trainer.update(*given)
+            if "mismatch" not in metrics and not batch.lags:
                 metrics |= trainer.check_sampler(batch.probe_samples())
         self.version += 1
         return metrics
@@ -150,7 +167,7 @@ class Worker:
             state.result()
 
     def save_policy(self, folder: Path) -> None:
-        save_policy(self.policy.model, self.tokenizer, self._base, folder, self._group.rank == 0)
+        save_policy(self.policy.model, self.tokenizer, self._base, folder, self.group.rank == 0)
 
     def checkpoint_bytes(self) -> int:
         return self._needs.checkpoint
@@ -164,7 +181,7 @@ class Worker:
             "precision": str(self.policy.dtype).removeprefix("torch."),
             "threads": torch.get_num_threads(),
             "engine": self.engine_name,
-            "workers": self._group.size,
+            "workers": self.group.size,
         }
 
     def engine_advice(self) -> str | None:
@@ -182,6 +199,14 @@ class Worker:
             if self._offload:
                 self._move_state(HOST)  # vLLM wakes up to shut down
             self._engine.close()
+
+    def trained_weights(self) -> dict[str, torch.Tensor]:
+        """To be read or overwritten. Under LoRA, only the adapters."""
+        self._ready_to_compute()
+        self._adapt()
+        return {
+            n: weight for n, weight in self.policy.model.named_parameters() if weight.requires_grad
+        }
 
     def _check_version(self) -> None:
         if self._sampling_version != self.version:  # the two share one copy of the weights
@@ -202,8 +227,13 @@ class Worker:
         reference.model.requires_grad_(False)
         return reference
 
+    def _adapt(self) -> None:
+        """Only before the first update, so that no sample of the base model depends on adapters."""
+        if self._lacks_adapters:
+            self._add_adapters()
+            self._lacks_adapters = False
+
     def _add_adapters(self) -> None:
-        """Only before the first update, so that no sample of the base model depends on them."""
         add_adapters(self.policy, self._params.model.lora, self._params.seed)
 
     def _ready_to_compute(self) -> None:
@@ -219,8 +249,7 @@ class Worker:
 
     def _start_trainer(self) -> Trainer:
         params, policy = self._params, self.policy
-        if params.model.lora.rank and not self._checkpoint:
-            self._add_adapters()
+        self._adapt()
         self._update_advice += advice.before_training(policy, params, self._needs, self._room)
         compiles = params.compute.torch_compile and suits_compiling(policy.device, policy.dtype)
         if compiles and (cause := try_compiling(policy)):
@@ -230,7 +259,7 @@ class Worker:
             if policy.compiled:
                 self._reference.compile_layers()
         parks = memory.parks_optimizer(self._needs, self._room, params)
-        trainer = Trainer(policy, params, self.budget, self._reference, self._group, parks)
+        trainer = Trainer(policy, params, self.budget, self._reference, self.group, parks)
         if self._checkpoint:
             trainer.load_optimizer_state(self._checkpoint / OPTIMISER)
         return trainer
@@ -274,7 +303,7 @@ class Worker:
             longest=self._needs.longest,
             memory=self._params.compute.vllm_memory,
             lora_rank=self._params.model.lora.rank,
-            in_group=self._group is not ONE_PROCESS,
+            in_group=self.group is not ONE_PROCESS,
             tensor_parallel=self.tensor_parallel,
             plays=self._params.has_episodes,
         )

@@ -176,30 +176,33 @@ def refuse_if_too_large(
     needs: Footprint, room: int, params: Params, *, training: bool, vllm_on_gpu: bool
 ) -> None:
     """Only what cannot fit under any token budget is refused."""
-
-    def require(size: float, limit: float, what: str, remedy: str) -> None:
-        if size > limit:
-            raise UserError(
-                f"This model cannot fit: {what} takes at least {size / 1e9:.3g} GB, and there is "
-                f"room for {limit / 1e9:.3g} GB. {remedy} (docs/scale.md)."
-            )
-
-    remedy = "Raise cluster.workers, or for a new run take a smaller model.name"
-    require(needs.loading, room, "loading it", remedy)
+    number = "cluster.samplers" if params.cluster.samplers and not training else "cluster.workers"
+    remedy = f"Raise {number}, or for a new run take a smaller model.name"
+    _require(needs.loading, room, "loading it", remedy)
     if training:
         lora = "lower" if params.model.lora.rank else "set"
         remedy = f"Raise cluster.workers, or for a new run {lora} model.lora.rank"
-        require(needs.training, room, "training it", remedy)
+        _require(needs.training, room, "training it", remedy)
+    if training and params.cluster.samplers:
+        return  # it has no engine
     if vllm_on_gpu:
         share = params.compute.vllm_memory * room
-        remedy = "Raise compute.vllm_memory, or cluster.workers and compute.vllm_tensor_parallel"
+        remedy = f"Raise compute.vllm_memory, or {number} and compute.vllm_tensor_parallel"
         split = tensor_parallel(needs, room, params)
-        require(needs.arithmetic / split, share, "vLLM's copy", remedy)
+        _require(needs.arithmetic / split, share, "vLLM's copy", remedy)
         beside, remedy = needs.resting if training else needs.loading, "Set compute.offload"
         if params.compute.offload:
-            beside, remedy = needs.offloaded if training else 0, "Raise cluster.workers"
+            beside, remedy = needs.offloaded if training else 0, f"Raise {number}"
         remedy += ", or lower compute.vllm_memory"
-        require(beside, room - share, "the trainer, beside vLLM,", remedy)
+        _require(beside, room - share, "the trainer, beside vLLM,", remedy)
     else:
         remedy = "Use vLLM on GPUs, which can be split over several workers"
-        require(needs.whole, room, "sampling from a whole copy", remedy)
+        _require(needs.whole, room, "sampling from a whole copy", remedy)
+
+
+def _require(size: float, limit: float, what: str, remedy: str) -> None:
+    if size > limit:
+        raise UserError(
+            f"This model cannot fit: {what} takes at least {size / 1e9:.3g} GB, and there is "
+            f"room for {limit / 1e9:.3g} GB. {remedy} (docs/scale.md)."
+        )

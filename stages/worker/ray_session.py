@@ -21,7 +21,7 @@ it finds by opening a socket towards a public DNS server, and listens there."""
 def ray_session(params: Params) -> Iterator[None]:
     """A connection that this process has already is used, and left open."""
     if not find_spec("ray"):
-        raise UserError("cluster.workers and cluster.address need Ray: add the [ray] extra.")
+        raise UserError("cluster.workers, samplers and address need Ray: add the [ray] extra.")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     import ray
 
@@ -47,10 +47,10 @@ def _start(params: Params) -> None:
     with without_outside_calls():
         ray.init(
             "local",
-            num_cpus=params.cluster.workers,
+            num_cpus=params.cluster.size,
             num_gpus=0 if params.compute.device == "cpu" else None,
             resources={"TPU": 0},  # on finding one, Ray would ask a metadata service about it
-            object_store_memory=2**30,  # samples pass through it, never weights
+            object_store_memory=2**30,  # samples pass through it, and weights in parcels
             include_dashboard=False,
             logging_level=logging.ERROR,
             log_to_driver=False,

@@ -13,7 +13,7 @@ from rlvr.stages.params.settings import Params
 from rlvr.stages.policy.compiling import OWN_ATTENTION
 from rlvr.stages.policy.lora import ADAPTER, inject_adapters, load_adapter
 from rlvr.stages.policy.model import Policy, full_tensor
-from rlvr.stages.rollout.engine import Completion, Engine, Key, Request, Turn
+from rlvr.stages.rollout.engine import Completion, Engine, Key, Report, Request, Turn
 from rlvr.stages.update.sharded import ShardedGroup
 from rlvr.stages.user_code import UserCode
 from rlvr.stages.worker import advice
@@ -23,7 +23,7 @@ from rlvr.stages.worker.local import Worker
 class ShardedWorker(Worker):
     """All workers get the same calls; only the requests to sample differ, and may be none."""
 
-    _group: ShardedGroup
+    group: ShardedGroup
 
     def __init__(
         self,
@@ -44,7 +44,7 @@ class ShardedWorker(Worker):
         """FSDP2 has to know the adapters, so they come at once. Untrained, they add zeros."""
         checkpoint, lora = self._checkpoint, self._params.model.lora
         folder = checkpoint / POLICY if checkpoint and not lora.rank else self._base
-        model, rows = self._group.read_rows(folder, device, dtype, frozen=lora.rank > 0)
+        model, rows = self.group.read_rows(folder, device, dtype, frozen=lora.rank > 0)
         self._sampled = self._adapted = _without_weights(model)
         if lora.rank:
             inject_adapters(model, lora, self._params.seed)
@@ -52,12 +52,12 @@ class ShardedWorker(Worker):
         if lora.rank and checkpoint:
             load_adapter(model, checkpoint / POLICY / ADAPTER)
             self._sampled = self._adapted
-        return self._group.shard(model, rows, device, dtype)
+        return self.group.shard(model, rows, device, dtype)
 
     def _load_reference(self) -> Policy:
         device, dtype = self.policy.device, self.policy.dtype
-        model, rows = self._group.read_rows(self._base, device, dtype, frozen=True)
-        return self._group.shard(model.requires_grad_(False), rows, device, dtype)
+        model, rows = self.group.read_rows(self._base, device, dtype, frozen=True)
+        return self.group.shard(model.requires_grad_(False), rows, device, dtype)
 
     def _add_adapters(self) -> None:
         self._sampled = self._adapted
@@ -86,9 +86,13 @@ class _GatheringEngine:
         self._stale = True
 
     def sample(
-        self, requests: Sequence[Request], max_tokens: int, temperature: float
+        self,
+        requests: Sequence[Request],
+        max_tokens: int,
+        temperature: float,
+        report: Report | None = None,
     ) -> list[Completion]:
-        return self._gathered().sample(requests, max_tokens, temperature)
+        return self._gathered().sample(requests, max_tokens, temperature, report)
 
     def advance(
         self, turns: Mapping[Key, Turn], playing: Collection[Key], temperature: float

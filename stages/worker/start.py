@@ -1,7 +1,7 @@
 """Starting a worker: in this process, or as several Ray actors."""
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -9,15 +9,19 @@ from rlvr.stages.errors import VllmError
 from rlvr.stages.hidden_imports import hidden
 from rlvr.stages.params.settings import Params
 from rlvr.stages.rollout.engine import Sampler
+from rlvr.stages.update.batch import Sample
 from rlvr.stages.update.learner import Learner
 from rlvr.stages.user_code import UserCode
 
 
 class AnyWorker(Sampler, Learner, Protocol):
-    """Sampler and learner on the same devices."""
+    """Sampler and learner, on the same devices or each on its own."""
 
     def start_engine(self) -> str | None:
         """Raises EngineError if the engine fails its trial. Returns a warning, if one is due."""
+
+    def check_engine(self, samples: Sequence[Sample], iteration: int) -> None:
+        """That these, which it has just drawn, have the log-probs that a trainer gives them."""
 
     def close(self) -> None: ...
 
@@ -56,7 +60,7 @@ def start_worker(
     code: UserCode | None = None,
 ) -> AnyWorker:
     """As many workers as `cluster` asks for, acting as one. All nodes must see `shared`."""
-    if params.cluster.workers == 1 and not params.cluster.address:
+    if params.cluster.size == 1 and not params.cluster.address:
         # MLflow installs it, and transformers would import it for assisted generation: a second.
         with hidden("sklearn"):
             from rlvr.stages.worker.local import Worker

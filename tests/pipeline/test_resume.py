@@ -150,7 +150,9 @@ def test_a_mismatch_names_the_file_whose_deletion_lets_the_run_go_on(finished, m
     configure(finished, {"train.iterations": 5})
     real, file = Worker.sample, journal(finished).files(5).table("rollouts")
     with monkeypatch.context() as patch:
-        patch.setattr(Worker, "sample", lambda worker, asked, most, _: real(worker, asked, most, 3))
+        patch.setattr(
+            Worker, "sample", lambda worker, asked, most, *_: real(worker, asked, most, 3)
+        )
         with pytest.raises(UserError, match=f"disagree.*delete {re.escape(str(file))}"):
             train(finished)
     file.unlink()
