@@ -14,11 +14,12 @@ from support.episodes import largest_gap as episodes_gap
 from support.episodes import save_chat_model, talk_with
 from support.first_run import ENDLESS
 from support.flows import prepare
-from support.on_vllm import LORA, SHAPE, largest_gap, samples_of
+from support.lag import LAGGED, assert_sampled_two_back
+from support.on_vllm import LORA, SHAPE, VLLM, largest_gap, samples_of
 from support.processes import started, survivors, wait_for
 from support.reference import settings
 from support.tiny import save_tiny_model
-from support.workspaces import tiny_workspace
+from support.workspaces import tiny_workspace, train_here
 
 pytestmark = pytest.mark.vllm
 
@@ -43,6 +44,15 @@ def test_two_workers_feed_vllm_from_their_shards(tmp_path, split):
     assert largest_gap(merged, new) < 1e-3
     assert episodes_gap(merged, episodes) < 1e-3
     assert len((tmp_path / "steps.log").read_text()) == sum(episodes["turns"]) > 24
+
+
+@pytest.mark.parametrize("samplers", [0, 1], ids=["one device", "a sampler and a learner"])
+def test_with_a_lag_vllm_samples_from_two_versions_back(plain_flows, tmp_path, samplers):
+    model = save_tiny_model(tmp_path / "model", **SHAPE)
+    changes = LAGGED | VLLM | {"cluster.samplers": samplers, "train.iterations": 4}
+    workspace = train_here(tiny_workspace(tmp_path / "workspace", model, changes))
+    assert read_header(workspace / "artifacts/rollouts/0004.parquet")["engine"] == "vllm"
+    assert_sampled_two_back(workspace, 4, rounding=1e-3)
 
 
 def test_killing_the_driver_leaves_no_engine_process(plain_flows, tmp_path):
