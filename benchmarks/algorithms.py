@@ -1,6 +1,6 @@
 """`rlvr compare` on the recipe `word-problems`, cut short: held-out accuracy, and training time.
 
-python benchmarks/algorithms.py MAWPS.jsonl WORKSPACE algorithms|selection [--seeds 3]
+python benchmarks/algorithms.py MAWPS.jsonl WORKSPACE algorithms|selection|lag [--seeds 3]
 """
 
 import argparse
@@ -25,9 +25,11 @@ SHORT = {
     "train.iterations": 16,
 }
 SMALL_POOL = {"path": "mawps.jsonl", "holdout": 300, "limit": 32}
+LONGER = {"data.eval_limit": 300, "update.minibatches": 1, "train.iterations": 30}
 COMPARISONS = {
     "algorithms": (["grpo", "grpo+hadw", "tic"], {}),
     "selection": (["grpo", "grpo,rollout.selection=posterior"], {"data.train": SMALL_POOL}),
+    "lag": (["grpo", "grpo,rollout.lag=1"], LONGER),
 }
 
 

@@ -26,7 +26,9 @@ LAUNCHERS = ("auto", "landlock", "bubblewrap", "docker", "podman", "unconfined")
 )
 @click.option("--opens-think", is_flag=True, help="The chat template ended in <think> or the like.")
 @click.option("--sandbox", type=click.Choice(LAUNCHERS), help="What confines programs.")
-@click.option("--workers", type=click.IntRange(min=1), help="Processes; by default one a core.")
+@click.option(
+    "--workers", type=click.IntRange(min=1), help="Processes; by default one a core, up to 8."
+)
 def grade(
     file: str, tolerance: float | None, opens_think: bool, workers: int | None, **settings: Any
 ) -> None:
