@@ -125,9 +125,9 @@ def _model_folder(params: Params, sources: Sequence[str]) -> Path:
     """A misspelt source or a missing engine is refused before the download."""
     source_identity(list(sources), Path.cwd(), file_digest=str)
     choose_engine(params.rollout.engine, params.compute.device)
-    name = params.model.name
+    name, revision = params.model.name, params.model.revision
     try:
-        return local_folder(name, Path.cwd()) or download(name, hub_revision(name, None))
+        return local_folder(name, Path.cwd()) or download(name, hub_revision(name, revision))
     except UserError as error:
         raise UserError(str(error).replace("model.name", "--model")) from None
 

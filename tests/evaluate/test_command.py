@@ -5,6 +5,7 @@ from click.testing import CliRunner
 
 from rlvr.flows.cli.evaluate import evaluate
 from rlvr.stages.errors import UserError
+from rlvr.stages.evaluate import standalone
 from rlvr.stages.evaluate.results import read_evaluation
 from rlvr.stages.evaluate.standalone import named_sources, standalone_params
 from rlvr.stages.params.data import SourceParams
@@ -101,3 +102,11 @@ def test_short_names_work_as_sources_unless_a_folder_has_the_name(here, monkeypa
     file = write_tiny_problems(here / "math500/test.jsonl")
     assert source_identity("math500", here, str) == [[str(file)]]
     assert len(list(read_problems("math500", here))) == 24
+
+
+def test_a_model_is_scored_at_the_revision_that_is_asked_for(monkeypatch, tmp_path):
+    monkeypatch.setattr(standalone, "hub_revision", lambda name, revision: f"commit of {revision}")
+    monkeypatch.setattr(standalone, "download", lambda name, commit: commit)
+    asked = {"model": {"name": "some/model", "revision": "v2"}}
+    params = standalone_params(tmp_path / "params.yaml", asked)
+    assert standalone._model_folder(params, ["builtin:addition"]) == "commit of v2"
