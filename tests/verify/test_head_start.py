@@ -1,6 +1,7 @@
 """Groups are graded while others still sample, and no result depends on that."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,6 +13,7 @@ from rlvr.stages.artifacts.problems import Problem
 from rlvr.stages.params.verify import VerifyParams
 from rlvr.stages.rollout.torch_engine import TorchEngine
 from rlvr.stages.user_code import UserCode
+from rlvr.stages.verify.code import jobs
 from rlvr.stages.verify.outages import Retries
 from rlvr.stages.verify.stage import begin_scoring, score_rollouts
 from rlvr.stages.verify.verifier import Verifier
@@ -105,6 +107,21 @@ def test_closing_ends_the_calls_under_way(tmp_path, concurrency):
     with ThreadPoolExecutor(1) as thread:
         thread.submit(verifier.close).result(timeout=60)
     assert started and survivors(started | set(psutil.Process().children()) - before) == []
+
+
+def test_responses_are_parsed_as_python_one_at_a_time(monkeypatch):
+    inside, most = [], []
+
+    def parse(source):
+        inside.append(source)
+        time.sleep(0.01)
+        most.append(len(inside))
+        inside.pop()
+
+    with monkeypatch.context() as patch, ThreadPoolExecutor(4) as threads:
+        patch.setattr("ast.parse", parse)
+        list(threads.map(jobs._is_python, ["x = 1"] * 8))
+    assert set(most) == {1}
 
 
 def test_a_run_grades_while_it_samples(new_workspace, plain_flows, monkeypatch):

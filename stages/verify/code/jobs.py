@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import textwrap
+import threading
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,6 +19,8 @@ _CLOSING = re.compile(r"`++(?:\s*+|\s++\S++\s++\S.*)")
 """A fence with no label: at the end of its line, or before a sentence."""
 _CLASS = re.compile(r"^[ \t]*+class ", re.MULTILINE)
 _LONGEST_PARSED = 100_000
+_PARSING = threading.Lock()
+"""Neither `catch_warnings` nor Python 3.11's `ast.parse` is safe in several threads."""
 _PYTHON_LABELS = ("py", "py3", "python", "python3")
 _STATEMENT = re.compile(r"\b(?:def|class|import|lambda|return)\b|\b(?:print|input|write)\(")
 
@@ -72,7 +75,7 @@ def _is_python(code: str) -> bool:
         return False
     for source in (code, f"if 1:\n{code}", f"if 1:\n    {code}"):
         with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-            with warnings.catch_warnings(action="ignore"):
+            with _PARSING, warnings.catch_warnings(action="ignore"):
                 ast.parse(source)
             return True
     return False
