@@ -5,6 +5,7 @@ from pathlib import Path
 from rlvr.flows.run.experiment import stored_audit
 from rlvr.flows.run.lookup import journals_folder
 from rlvr.flows.run.record import identity_in
+from rlvr.flows.run.spec import real_workspace
 from rlvr.flows.services.definition import stage_flow
 from rlvr.flows.tracking.terminal import say
 from rlvr.stages.artifacts.atomic import write_text
@@ -21,7 +22,7 @@ def report(workspace: Path) -> None:
     """Write the run's report, and say how the run came out."""
     run = read_run(workspace / "artifacts")
     audit = stored_audit(run.folder, identity_in(run.record))
-    waits = read_waits(journals_folder(workspace) / run.record["key"])
+    waits = read_waits(journals_folder(real_workspace(workspace)) / run.record["key"])
     write_text(workspace / PAGE, run_page(run, audit, waits))
     for name, after in run.trained.sets.items():
         say(

@@ -26,10 +26,10 @@ def train(run: Run, choice: Choice = None) -> None:
     """Train from wherever the journal ends, then publish.
 
     A flow whose file exists does not make it again. That rule adopts the pilot, and after a crash
-    it replays the iterations stored since the last checkpoint.
+    it replays the iterations stored since the last checkpoint. With a lag, the policy that an
+    iteration trains also samples the next one.
     """
-    spec, policy = run.spec, run.policy
-    last, every = spec.params.train.last, spec.params.train.checkpoint_every
+    spec, policy, last = run.spec, run.policy, run.spec.params.train.last
     say(spec.params.title)
     done, keeper = resume(run, choice), Keeper(run)
     keeper.announce(done)
@@ -42,12 +42,14 @@ def train(run: Run, choice: Choice = None) -> None:
             files = ahead or run.journal.files(iteration)
             if not ahead:
                 collect(run, files, monitor)
-            # With a lag, the policy that is about to be trained also samples the next iteration.
-            lags = iteration < last and spec.params.lags(iteration + 1)
-            ahead = run.journal.files(iteration + 1) if lags else None
-            sampling = partial(collect, run, ahead, monitor) if ahead else None
-            with policy.sampling_beside(iteration - 1, sampling), monitor.timing("update"):
-                update(policy, files, checkpoint=iteration % every == 0 or iteration == last)
+            training = partial(learn, run, files, monitor)
+            if iteration < last and spec.params.lags(iteration + 1):
+                ahead = run.journal.files(iteration + 1)
+                with policy.training_beside(iteration - 1, training):
+                    collect(run, ahead, monitor)
+            else:
+                ahead = None
+                training()
             monitor.record(iteration)
             monitor.evaluated(iteration, evaluate_if_due(run, iteration))
             keeper.keep(iteration)
@@ -69,3 +71,10 @@ def collect(run: Run, files: IterationFiles, monitor: Monitor) -> None:
             break
     with monitor.timing("advantage"):
         advantage(spec, files)
+
+
+def learn(run: Run, files: IterationFiles, monitor: Monitor) -> None:
+    train, iteration = run.spec.params.train, files.iteration
+    is_due = iteration % train.checkpoint_every == 0 or iteration == train.last
+    with monitor.timing("update"):
+        update(run.policy, files, checkpoint=is_due)

@@ -26,6 +26,9 @@ class Keeper:
             is_comparisons_fork = TRIAL in os.environ and "seed" in change.set
             if change.after == self._journal.reached() or is_comparisons_fork:
                 self._snapshots[change.after] = True
+                sampler = self._params.sampled_by(change.after + 1)
+                if sampler and not self._journal.files(change.after + 1).draws("rollouts"):
+                    self._snapshots.setdefault(sampler, False)
         for folder in filter(Path.exists, map(self._journal.snapshot, self._snapshots)):
             if fault := checkpoint_fault(folder):
                 warn(f"Snapshot {folder.name} {fault}, so it is made again.")

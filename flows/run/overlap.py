@@ -1,37 +1,41 @@
-"""One iteration's sampling, in a thread of its own, beside the update of the iteration before."""
+"""One iteration's update, in a thread of its own, beside the sampling of the next.
+
+That thread only waits for Ray. Tools and rewards stay in the main one, where a signal stops them.
+"""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import copy_context
 
-from rlvr.stages.rollout.engine import Sampler
 from rlvr.stages.worker.cluster import Cluster
 
 
 class Overlap:
-    def __init__(self, cluster: Cluster, version: int) -> None:
-        """The samplers hold that version, and keep it until both sides are done."""
-        self._cluster, self._version = cluster, version
-
-    def sampler(self, version: int) -> Sampler:
-        if version != self._version:
-            raise RuntimeError(f"Version {version} is asked for, not {self._version}")
-        return self._cluster
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.has_sampled: Future[bool] = Future()
 
     @contextmanager
-    def running(self, sampling: Callable[[], None]) -> Iterator[None]:
-        """A failure in sampling lets the block finish. One in the block stops the samplers."""
-        with ThreadPoolExecutor(1, thread_name_prefix="rlvr-sampling") as thread:
-            # Prefect finds a subflow's parent in the context.
-            self._sampling = thread.submit(copy_context().run, sampling)
+    def running(self, training: Callable[[], None]) -> Iterator[None]:
+        """The block samples. If one side fails, the other finishes, and its work is kept."""
+        with ThreadPoolExecutor(1, thread_name_prefix="rlvr-update") as thread:
+            update = thread.submit(copy_context().run, training)  # Prefect's parent flow is there
             try:
-                yield
-                self._sampling.result()
-            except BaseException:
-                self._cluster.stop_sampling()
-                raise
+                with self._sampling(update):
+                    yield
+                update.result()
+            finally:
+                if not update.done():  # a signal has come
+                    self.cluster.stop_training()
 
-    def succeeds(self) -> bool:
-        """Waits for the sampling to end."""
-        return self._sampling.exception() is None
+    @contextmanager
+    def _sampling(self, update: Future[None]) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self.has_sampled.set_result(False)
+            if isinstance(error, Exception):
+                wait([update])
+            raise
+        self.has_sampled.set_result(True)

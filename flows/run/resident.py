@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from rlvr.flows.run.overlap import Overlap
 from rlvr.flows.run.spec import Spec
@@ -29,6 +29,8 @@ from rlvr.stages.worker.start import AnyWorker, start_sampler, start_worker
 if TYPE_CHECKING:
     from rlvr.stages.episodes.stage import Environments
 
+Result = TypeVar("Result")
+
 
 class ResidentPolicy:
     """Loaded when first needed. Version N is the policy after N iterations; 0 is the base."""
@@ -49,7 +51,8 @@ class ResidentPolicy:
 
     def sampler(self, version: int) -> Sampler:
         if self._overlap:  # the learner may be ahead by now, and is another thread's
-            return self._overlap.sampler(version)
+            self._overlap.cluster.use_version(version)
+            return self._overlap.cluster
         self._samples = True
         if not self.holds(version) and (folder := self._whole(version, POLICY)):
             self._start(version, folder)
@@ -58,28 +61,38 @@ class ResidentPolicy:
         return worker
 
     @contextmanager
-    def sampling_beside(self, version: int, sampling: Callable[[], None] | None) -> Iterator[None]:
-        """`sampling` draws from the version that the block trains. On one device it comes first."""
-        if not (sampling and self.spec.params.cluster.samplers):
-            if sampling:
-                sampling()
+    def training_beside(self, version: int, training: Callable[[], None]) -> Iterator[None]:
+        """The block samples from the version that `training` updates. On one device it is first."""
+        if not self.spec.params.cluster.samplers:
             yield
+            training()
             return
         self._samples = True
         cluster = self._bring_to(version)
-        cluster.use_version(version)
         assert isinstance(cluster, Cluster)
-        self._overlap = Overlap(cluster, version)
+        cluster.use_version(version)
+        self.spec.identity.policy(version + 1)  # so that the two threads only read its names
+        self._overlap = Overlap(cluster)
         try:
-            with self._overlap.running(sampling):
+            with self._overlap.running(training):
                 yield
+            return
+        except CompileError as error:
+            cause = str(error)
         finally:
             self._overlap = None
+        self._stop_compiling(cause)
+        training()
 
     def check_engine(self, rollouts: Batch, iteration: int) -> None:
         """On samples that it has just drawn, and that no update will compare with their policy."""
-        assert self._worker
-        self._worker.check_engine(probe_samples(rollouts), iteration)
+        version = self.spec.params.sampled_by(iteration)
+
+        def check() -> None:
+            worker = self._overlap.cluster if self._overlap else self._worker
+            (worker or self._bring_to(version)).check_engine(probe_samples(rollouts), iteration)
+
+        self._compiled_or_not(check)
 
     def play_for(self, params: Params) -> Play:
         """How it answers under these settings. Environments stay loaded beside it."""
@@ -131,7 +144,8 @@ class ResidentPolicy:
         rows = zip(range(len(rollouts)), read_advantages(files.table("advantages"))[0], strict=True)
         advantages = {row: each.advantage for row, each in rows if not each.masked}
         try:
-            metrics = self._update(version, TrainingBatch(rollouts, advantages, weigh, lags))
+            batch = TrainingBatch(rollouts, advantages, weigh, lags)
+            metrics = self._compiled_or_not(lambda: self.learner(version).update(batch))
         except MismatchError as error:
             stored = ", ".join(map(str, headers))
             raise UserError(f"{error} To sample this iteration again, delete {stored}.") from error
@@ -149,7 +163,7 @@ class ResidentPolicy:
         def finish() -> None:
             seal()
             # Until the next samples are stored, a resumed run needs an older policy to draw them.
-            if not overlap or overlap.succeeds():
+            if not overlap or overlap.has_sampled.result():
                 spec.journal.prune_checkpoints(version, spec.params.train.keep_checkpoints)
 
         self._sealing = self._background.submit(finish)
@@ -185,18 +199,22 @@ class ResidentPolicy:
                 each.close()
             self._drop_worker()
 
-    def _update(self, version: int, batch: TrainingBatch) -> dict[str, float]:
+    def _compiled_or_not(self, work: Callable[[], Result]) -> Result:
         try:
-            return self.learner(version).update(batch)
+            return work()
         except CompileError as error:
-            warn(str(error))
-        # Some of the iteration's steps may have been taken, so that version is made again.
+            if self._overlap:  # the samplers are still needed
+                raise
+            cause = str(error)
+        self._stop_compiling(cause)
+        return work()
+
+    def _stop_compiling(self, cause: str) -> None:
+        """Some of the iteration's steps may have been taken, so that version is made again."""
+        warn(cause)
         self._compiles = False
-        if self._overlap:
-            self._overlap.succeeds()
         self._drop_worker()
         gc.collect()
-        return self.learner(version).update(batch)
 
     def _bring_to(self, version: int) -> AnyWorker:
         """By a checkpoint and replay, if need be."""

@@ -16,7 +16,7 @@ from rlvr.flows.tracking.terminal import console, say, warn
 from rlvr.flows.tracking.tracker import Tracker
 from rlvr.stages.advantage.summary import signal_advice
 from rlvr.stages.artifacts.atomic import read_json
-from rlvr.stages.artifacts.waits import Waits
+from rlvr.stages.artifacts.waits import WAITS, Waits
 from rlvr.stages.errors import UserError
 from rlvr.stages.evaluate.results import Evaluation
 
@@ -45,7 +45,12 @@ class Monitor:
         self._ends = [time.monotonic()]
         cluster = self._params.cluster
         self.waits = Waits(cluster.samplers, cluster.workers)
-        self._replayed = self._journal.reached()
+        self._begun = self._ends[0]
+        """The present iteration, after the evaluation of the one before."""
+        # The first one that is sampled has start-up in it, and the last may have no sampling.
+        self._typical = range(self._journal.reached() + 2, self._last)
+        if done < self._last:
+            (self._journal.folder / WAITS).unlink(missing_ok=True)
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
@@ -68,7 +73,7 @@ class Monitor:
         ]
         say("  ".join([f"{iteration:9}", *cells, f"{seconds:7.1f}", str(left)]))
         self._bar.update(self._task, completed=iteration, left=f"{left} left")
-        waited = self._note_waits(iteration, seconds) if self.waits.samplers else {}
+        waited = self._note_waits(iteration) if self.waits.samplers else {}
         times = self._seconds | waited | {"seconds/iteration": seconds}
         self._tracker.log_iterations(iteration, times)
         self._pages.refresh(iteration, str(left))
@@ -76,14 +81,16 @@ class Monitor:
         self._mind_the_signal(iteration, summary)
 
     def evaluated(self, iteration: int, evaluation: Evaluation | None) -> None:
+        self._begun = time.monotonic()
         if evaluation:
             self._tracker.log_evaluation(iteration, evaluation)
 
-    def _note_waits(self, iteration: int, seconds: float) -> dict[str, float]:
+    def _note_waits(self, iteration: int) -> dict[str, float]:
+        seconds = self._ends[-1] - self._begun
         samplers, learners, verifying = (
             self._seconds.get(f"seconds/{stage}", 0.0) for stage in ("rollout", "update", "verify")
         )
-        if iteration > self._replayed:
+        if iteration in self._typical:
             self.waits = self.waits.plus(seconds, seconds - samplers, seconds - learners, verifying)
             self.waits.write(self._journal.folder)
         return {

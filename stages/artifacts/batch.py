@@ -178,8 +178,6 @@ class Batch:
                 return [None] * rows
         if isinstance(table, Path):
             table, _ = read_table(table, [name])
-        if name == VERSION and name not in table.column_names:  # an older file, with no lag
-            return [iteration - 1 for iteration in self._read(draw, "iteration")]
         if name not in table.column_names:
             return _single_turn(
                 list(map(len, self._read(draw, "token_ids"))), self._read(draw, "finished")

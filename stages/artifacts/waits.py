@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from rlvr.stages.artifacts.atomic import DamagedError, read_json, write_json
 
-FILE = "waits.json"
+WAITS = "waits.json"
 EVEN = 0.15
 """Waits that differ by less than this share of the time are in balance."""
 
 
 class Waits(NamedTuple):
-    """Seconds, over the iterations that the latest command sampled and trained."""
+    """Seconds, over the iterations of the latest command that trained, but its first and last."""
 
     samplers: int
     learners: int
@@ -27,7 +27,7 @@ class Waits(NamedTuple):
         return Waits(self.samplers, self.learners, *sums)
 
     def write(self, journal: Path) -> None:
-        write_json(journal / FILE, self._asdict())
+        write_json(journal / WAITS, self._asdict())
 
     def __str__(self) -> str:
         return (
@@ -51,6 +51,6 @@ class Waits(NamedTuple):
 
 def read_waits(journal: Path) -> Waits | None:
     with suppress(DamagedError):
-        if (journal / FILE).exists():
-            return Waits(**read_json(journal / FILE))
+        if (journal / WAITS).exists():
+            return Waits(**read_json(journal / WAITS))
     return None

@@ -44,6 +44,7 @@ class Actors:
         ]
 
     def call(self, rank: int, method: str, *arguments: Any) -> Any:
+        self._check_not_stopped()
         return self._actors[rank].call.remote(method, *arguments)
 
     def calls(self, method: str, *arguments: Any) -> list[Any]:
@@ -59,10 +60,12 @@ class Actors:
 
         pending = calls
         while pending:
+            self._check_not_stopped()
             done, pending = ray.wait(pending, timeout=LOOK_SECONDS)
             if not done:
                 meanwhile()
             elif _failure(done[0]):
+                self._check_not_stopped()
                 ended = ray.wait(calls, num_returns=len(calls), timeout=GRACE_SECONDS)[0]
                 failures = {calls.index(c): error for c in ended if (error := _failure(c))}
                 cause = self._root_cause(failures)
@@ -77,11 +80,14 @@ class Actors:
         for actor in self._actors:
             ray.kill(actor)
 
+    def _check_not_stopped(self) -> None:
+        """By another thread, which may be about to disconnect from Ray."""
+        if self._is_stopped:
+            raise UserError(f"The {self._title.lower()}s have been stopped with the run.")
+
     def _root_cause(self, failures: dict[int, Exception]) -> Exception:
         from ray.exceptions import RayTaskError
 
-        if self._is_stopped:
-            return UserError(f"The {self._title.lower()}s have been stopped with the run.")
         for rank, error in failures.items():
             if not isinstance(error, RayTaskError):
                 place = f" ({self._places[rank]})" if self._places else ""

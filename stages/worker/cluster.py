@@ -62,10 +62,9 @@ class Cluster:
         return warning
 
     def use_version(self, version: int) -> None:
-        if (
-            self._samplers is not self._learners
-            and self._sampling_version != version == self.version
-        ):
+        """Samplers of their own refuse to draw from a version that they have not been handed."""
+        is_split = self._samplers is not self._learners
+        if is_split and version != self._sampling_version and version == self.version:
             self._hand_over()
         self._samplers.ask("use_version", version)
 
@@ -117,8 +116,9 @@ class Cluster:
     def check_engine(self, samples: Sequence[Sample], iteration: int) -> None:
         self._samplers.ask("check_engine", samples, iteration)
 
-    def stop_sampling(self) -> None:
-        self._samplers.stop()
+    def stop_training(self) -> None:
+        """From another thread than the one that waits for the learners."""
+        self._learners.stop()
 
     def update(self, batch: TrainingBatch) -> dict[str, float]:
         metrics = dict(self._learners.ask("update", batch))

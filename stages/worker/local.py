@@ -182,6 +182,7 @@ class Worker:
             "threads": torch.get_num_threads(),
             "engine": self.engine_name,
             "workers": self.group.size,
+            "samplers": self._params.cluster.samplers,
         }
 
     def engine_advice(self) -> str | None:

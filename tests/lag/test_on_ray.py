@@ -10,8 +10,9 @@ import pytest
 
 from rlvr.flows.run.spec import Spec
 from rlvr.flows.tracking.mlflow_runs import connect
-from rlvr.stages.errors import UserError
+from rlvr.stages.errors import CompileError, UserError
 from rlvr.stages.rollout.engine import Request
+from rlvr.stages.verify.verifier import Verifier
 from rlvr.stages.worker.cluster import Cluster
 from rlvr.stages.worker.network import ONE_HOST
 from rlvr.stages.worker.ray_session import ray_session
@@ -116,25 +117,42 @@ def test_a_run_outlives_the_death_of_either_side(one_device, new_workspace):
     assert results_anywhere(workspace) == results_anywhere(one_device)
 
 
-def test_a_dead_learner_stops_a_sampler_that_is_at_work(one_device, new_workspace):
-    workspace, update = new_workspace(SPLIT), Cluster.update
+def test_a_compiled_update_that_fails_is_made_again_once_the_samplers_are_done(
+    one_device, new_workspace
+):
+    workspace, update, failures = new_workspace(SPLIT), Cluster.update, [CompileError("It broke.")]
 
-    def dying(cluster, batch):
-        process_of(cluster._learners).kill()
+    def failing_once(cluster, batch):
+        if cluster.version == 2 and failures:
+            raise failures.pop()
         return update(cluster, batch)
 
-    def never_answering(cluster, *given, sample=Cluster.sample):
-        if Spec(workspace).files(1).table("advantages").exists():
-            process_of(cluster._samplers).suspend()
-        return sample(cluster, *given)
+    with patch.object(Cluster, "update", failing_once):
+        train_here(workspace)
+    assert not failures and results_anywhere(workspace) == results_anywhere(one_device)
+
+
+def test_an_interrupt_in_verification_ends_an_update_that_is_under_way(new_workspace):
+    workspace, update, actors = new_workspace(SPLIT), Cluster.update, []
+
+    def never_answering(cluster, batch):
+        (learner := process_of(cluster._learners)).suspend()
+        actors.extend([learner, process_of(cluster._samplers)])
+        return update(cluster, batch)
+
+    def interrupted(verifier, attempts, grade=Verifier.grade):
+        if attempts[0].column("iteration") == 2:
+            until(lambda: actors)
+            raise KeyboardInterrupt
+        return grade(verifier, attempts)
 
     with (
-        patch.object(Cluster, "update", dying),
-        patch.object(Cluster, "sample", never_answering),
-        pytest.raises(UserError, match="Worker 1 of 1"),
+        patch.object(Cluster, "update", never_answering),
+        patch.object(Verifier, "grade", interrupted),
+        pytest.raises(KeyboardInterrupt),
     ):
         train_here(workspace)
-    assert not Spec(workspace).files(2).draws("rollouts")
+    assert survivors(actors) == [] and Spec(workspace).files(2).draws("rollouts")
 
 
 @pytest.mark.parametrize("rank", [0, 4])
@@ -149,6 +167,7 @@ def test_shards_of_two_learners_reach_those_of_two_samplers(tmp_path, rank):
             sample_of(0, [2, 6, 3, 7], each.token_ids, each.logprobs, n % 3 - 1.0)
             for n, each in enumerate(old)
         ]
+        cluster.check_engine(samples, 2)
         learn(cluster, samples)
         episodes, heard, first = talk_with(cluster, tmp_path), {}, process_of(cluster._samplers)
         first.suspend()  # until the second has told of a sample

@@ -11,7 +11,7 @@ import torch
 from rlvr.flows.run.choosing import beliefs_before
 from rlvr.flows.run.spec import Spec
 from rlvr.stages.artifacts.samples import read_advantages
-from rlvr.stages.errors import UserError
+from rlvr.stages.errors import CompileError, UserError
 from rlvr.stages.params.cautions import cautions
 from rlvr.stages.report.findings import _mismatch
 from rlvr.stages.report.published import read_journal
@@ -121,6 +121,29 @@ def test_a_branch_is_what_its_settings_give_from_nothing(
     for part in ("policy", "rollouts", "summaries"):
         assert contents(workspace / "artifacts" / part) == contents(fresh / "artifacts" / part)
     assert [stored(workspace, n)["policy_version"][0] for n in range(1, 6)] == versions
+
+
+def test_only_the_first_branch_from_a_point_replays_up_to_its_sampler(new_workspace, work):
+    lean = {"train.snapshot_every": 0, "train.keep_checkpoints": 1}
+    workspace = train_here(new_workspace(LAGGED | lean | {"train.iterations": 4}))
+    for seed, replayed in ((1, 3), (2, 0)):
+        change = {"after": 4, "set": {"seed": seed}}
+        configure(workspace, {"train.iterations": 5, "train.changes": [change]})
+        work.clear()
+        flows.train(workspace)
+        assert work == ["update"] * replayed + ["sample", "update"]
+
+
+def test_a_compiled_probe_that_fails_is_made_again(unbroken, new_workspace, monkeypatch):
+    real, failures = Worker.check_engine, [CompileError("It broke.")]
+
+    def failing_once(worker, samples, iteration):
+        if iteration == 4 and failures:
+            raise failures.pop()
+        real(worker, samples, iteration)
+
+    monkeypatch.setattr(Worker, "check_engine", failing_once)
+    assert results(train_here(new_workspace(LAGGED))) == results(unbroken) and not failures
 
 
 def test_a_lag_can_begin_in_mid_run(new_workspace):
