@@ -12,15 +12,15 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from rlvr.stages.policy.packing import Indices, Pack
+from rlvr.stages.policy.packing import Pack
 
 NAME = "rlvr"
 Attend = Callable[[torch.nn.Module, Tensor, Tensor, Tensor, float | None], Tensor]
 """(layer, query, key, value, scale) -> result"""
-BLOCK_NODES = 128
+BLOCK_NODES = 64
 SMALL_TREE = 256
 """Up to this many nodes, one dense mask costs little compared with the rest of the model."""
-GATHERING_COST = 2
+GATHERING_COST = 1.5
 """Blocks copy their keys, so they are used only if they score this many times fewer pairs."""
 
 
@@ -79,36 +79,33 @@ def tree_mask(pack: Pack, device: torch.device) -> Tensor:
 def block_attention(tree: Pack, device: torch.device, dtype: torch.dtype) -> Attend | None:
     """Block-sparse attention over a large tree, or None where one dense mask is cheaper.
 
-    A block is a run of consecutive nodes on one root-to-leaf path, and its keys are only that
-    path's nodes, up to the block's end. One mask over the whole tree would make the kernel score
-    every pair of nodes, although most pairs are on different branches and are masked out.
+    A block is a run of consecutive nodes, and its keys are those nodes and the first one's
+    ancestors, which in depth-first order are all that any of them sees. One mask over the whole
+    tree would make the kernel score every pair of nodes, although most are on different branches.
     """
-    runs = _runs(tree)
-    width, depth = max(len(run) for _, run in runs), max(run.stop for _, run in runs)
-    nodes = tree.nodes
-    if nodes <= SMALL_TREE or GATHERING_COST * len(runs) * width * depth > nodes**2:
+    nodes, ends = tree.nodes, tree.subtree_ends
+    if nodes <= SMALL_TREE:
         return None
-
-    def padded(rows: list[Indices], length: int) -> Tensor:
-        filled = [row.take(np.arange(length), mode="clip") for row in rows]
-        return torch.tensor(np.stack(filled), device=device)
-
-    # The node of each key, [blocks, longest path], and of each query, [blocks, longest run].
-    key_nodes = padded([path[: run.stop] for path, run in runs], depth)
-    positions = padded([np.arange(run.start, run.stop) for _, run in runs], width)
-    query_nodes = key_nodes.gather(1, positions)
-    visible = torch.arange(depth, device=device) <= positions[:, None, :, None]
-    mask = torch.where(visible, 0.0, -torch.inf).to(dtype)  # [blocks, 1, longest run, longest path]
-    # Each node's index in the flattened `query_nodes`.
-    flat = [n * width + offset for n, (_, run) in enumerate(runs) for offset in range(len(run))]
-    places = torch.tensor(flat, device=device)
+    starts = np.arange(0, nodes, BLOCK_NODES)
+    seen = [np.flatnonzero(ends[: start + BLOCK_NODES] > start) for start in starts]
+    depth = max(map(len, seen))
+    if GATHERING_COST * depth > nodes:
+        return None
+    # The node of each query, [blocks, BLOCK_NODES], and of each key, [blocks, depth].
+    own = np.minimum(starts[:, None] + np.arange(BLOCK_NODES), nodes - 1)
+    others = np.stack([row.take(np.arange(depth), mode="clip") for row in seen])
+    is_real = np.arange(depth) < np.array([[len(row)] for row in seen])
+    key_ends = np.where(is_real, ends[others], 0)
+    visible = (others[:, None] <= own[..., None]) & (own[..., None] < key_ends[:, None])
+    mask = torch.where(torch.tensor(visible[:, None], device=device), 0.0, -torch.inf).to(dtype)
+    query_nodes, key_nodes = torch.tensor(own, device=device), torch.tensor(others, device=device)
 
     def attend(
         layer: torch.nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float | None
     ) -> Tensor:
         queries = _gather(query, query_nodes)
         keys, values = _gather(key, key_nodes), _gather(value, key_nodes)
-        return padded_attention(queries, keys, values, mask, scale).index_select(0, places)[None]
+        return padded_attention(queries, keys, values, mask, scale)[None, :nodes]
 
     return attend
 
@@ -124,17 +121,6 @@ def padded_attention(
     masks = mask.repeat(1, 1, queries.shape[1] // keys.shape[1], 1)
     result = scaled_dot_product_attention(grouped, keys, values, masks, scale=scale)
     return result.reshape(*queries.shape[:3], -1).transpose(1, 2).flatten(0, 1)
-
-
-def _runs(tree: Pack) -> list[tuple[Indices, range]]:
-    """Each block as (a path, a range of positions on it). They cover every node once, in order."""
-    runs, seen = [], 0
-    for path in tree.paths:
-        new = max(0, int(path[-1]) + 1 - seen)
-        seen += new
-        for start in range(len(path) - new, len(path), BLOCK_NODES):
-            runs.append((path, range(start, min(start + BLOCK_NODES, len(path)))))
-    return runs
 
 
 def _gather(states: Tensor, nodes: Tensor) -> Tensor:
