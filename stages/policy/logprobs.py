@@ -102,13 +102,15 @@ def _pick(
             picked.append(-(logprobs.exp() * logprobs).sum(1).index_select(0, rows))
         return torch.stack(picked, 1)
 
-    chunks = hidden.index_select(0, policy.tensor(distinct)).split(policy.head_chunk)
+    # The backward pass computes all chunks but the last again, so the short one comes first.
+    starts = [0, *reversed(range(len(distinct) - policy.head_chunk, 0, -policy.head_chunk))]
+    sizes = np.diff([*starts, len(distinct)]).tolist()
+    chunks = hidden.index_select(0, policy.tensor(distinct)).split(sizes)
     picked = torch.zeros(len(rows), 2 if entropy else 1, device=hidden.device)
-    for index, states in enumerate(chunks):
-        (places,) = np.where(rows // policy.head_chunk == index)
-        inputs = (states, *map(policy.tensor, (rows[places] % policy.head_chunk, targets[places])))
-        # The backward pass starts with the last chunk, and computes the others again.
-        keep = index == len(chunks) - 1 or not torch.is_grad_enabled()
+    for start, states in zip(starts, chunks, strict=True):
+        (places,) = np.where((start <= rows) & (rows < start + len(states)))
+        inputs = (states, *map(policy.tensor, (rows[places] - start, targets[places])))
+        keep = start == starts[-1] or not torch.is_grad_enabled()
         values = pick(*inputs) if keep else checkpoint(pick, *inputs, use_reentrant=False)
         picked = picked.index_copy(0, policy.tensor(places), values)
     return picked
