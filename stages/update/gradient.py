@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +15,7 @@ from rlvr.stages.policy.logprobs import logprobs_and_entropy, pack_responses, re
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.policy.packing import Pack
 from rlvr.stages.update.batch import Sample, split_by_tokens
+from rlvr.stages.update.in_place import adding_in_place
 from rlvr.stages.update.loss import Loss, LossInputs, Metrics, Objective, policy_loss
 from rlvr.stages.update.preset_loss import preset_loss
 from rlvr.stages.update.process_group import ONE_PROCESS, ProcessGroup
@@ -40,6 +42,7 @@ class Minibatch:
     ) -> None:
         """`loss` takes the place of the preset's."""
         self._policy, self._temperature, update = policy, params.rollout.temperature, params.update
+        self._is_alone = group is ONE_PROCESS
         self._group_tokens: Counter[int] = Counter()
         for sample in samples:
             self._group_tokens[sample.group] += sample.length
@@ -82,14 +85,18 @@ class Minibatch:
 
     def backward(self) -> None:
         """Add the loss's gradient to the policy's `.grad`."""
-        for index, pack in enumerate(self.packs):
-            inputs, members = self._inputs(index), [self.samples[m] for m in pack.members]
-            sizes = self._policy.tensor([[self._group_tokens[each.group]] for each in members])
-            loss, metrics = policy_loss(inputs, self.objective, sizes)
-            loss.backward()
-            self.sums["loss"] += loss.item()
-            self._add_up(metrics, inputs.loss_mask)
+        with adding_in_place(self._policy) if self._is_alone else nullcontext():
+            for index in range(len(self.packs)):
+                self._backward(index)
         self._keep_pace(self._policy)
+
+    def _backward(self, index: int) -> None:
+        inputs, members = self._inputs(index), [self.samples[m] for m in self.packs[index].members]
+        sizes = self._policy.tensor([[self._group_tokens[each.group]] for each in members])
+        loss, metrics = policy_loss(inputs, self.objective, sizes)
+        loss.backward()
+        self.sums["loss"] += loss.item()
+        self._add_up(metrics, inputs.loss_mask)
 
     def _inputs(self, index: int) -> LossInputs:
         pack, entropy = self.packs[index], None
