@@ -68,6 +68,15 @@ def test_torch_has_onednns_linear_operator():
     torch.testing.assert_close(product, left @ right.T + bias)
 
 
+def test_torchs_cpu_attention_returns_the_logarithm_of_its_total():
+    """stages/rollout/decoders.py"""
+    import torch
+
+    query, key = torch.randn(2, 1, 2, 3, 8)
+    _, total = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(query, key, key, scale=1)
+    torch.testing.assert_close(total, (query @ key.mT).logsumexp(-1))
+
+
 def test_transformers_reads_its_attention_from_the_config_at_each_pass():
     """stages/policy/model.py"""
     import torch

@@ -97,7 +97,7 @@ def fill(
         sequence, shared = np.asarray(sequences[member]), 0
         if current.members:
             if shape == "tree":
-                shared = _common_prefix(current.sequences[-1], sequence)
+                shared = common_prefix(current.sequences[-1], sequence)
             added = len(current.sequences[0]) if shape == "padded" else len(sequence) - shared
             if current.computed + added > budget:
                 yield current
@@ -112,7 +112,7 @@ def _sort_key(sequence: Tokens) -> bytes:
     return np.asarray(sequence, ">u4").tobytes()
 
 
-def _common_prefix(first: Indices, second: Indices) -> int:
+def common_prefix(first: Indices, second: Indices) -> int:
     most = min(len(first), len(second))
     return int(np.append(first[:most] != second[:most], True).argmax())
 

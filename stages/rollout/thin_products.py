@@ -34,13 +34,20 @@ def thin_products(policy: Policy) -> Iterator[None]:
             del vars(layer)["forward"]
 
 
+def spare_rows(count: int) -> int:
+    """How many to add. A lone row gets a second, since BLAS would give it only one thread."""
+    return -count % KERNEL_ROWS if count > KERNEL_ROWS else int(count == 1)
+
+
 def _forward(layer: nn.Linear, widens_an_mlp: bool, states: Tensor) -> Tensor:
     rows = states.reshape(-1, layer.in_features)
     count = len(rows)
     if count > FEW_ROWS[type(layer)]:
         return type(layer).forward(layer, states)
-    if count > KERNEL_ROWS and count % KERNEL_ROWS:
-        rows = nn.functional.pad(rows, (0, 0, 0, -count % KERNEL_ROWS))
+    if spare := spare_rows(count):
+        rows = nn.functional.pad(rows, (0, 0, 0, spare))
+    if count <= KERNEL_ROWS:  # BLAS has a faster kernel for so few, if each row is in one piece
+        rows = rows.contiguous()
     result = (layer.weight @ rows.T).T[:count].view(*states.shape[:-1], -1)
     # An MLP's wide states only meet elementwise functions and the next product, in any layout.
     if not widens_an_mlp:

@@ -17,9 +17,10 @@ import torch
 from torch import Tensor
 
 from rlvr.stages.policy.model import Policy
-from rlvr.stages.rollout.decoders import PlainDecoder, SharingDecoder
+from rlvr.stages.rollout.decoders import PlainDecoder, SharingDecoder, TrunkDecoder, trunk_length
 from rlvr.stages.rollout.engine import Completion, Key, Report, Request, Turn
 from rlvr.stages.rollout.history import History, ResumingDecoder
+from rlvr.stages.rollout.lean_llama import lean_llama
 from rlvr.stages.rollout.stop_strings import StopStrings
 from rlvr.stages.rollout.thin_products import thin_products
 from rlvr.stages.rollout.truncation import truncated
@@ -110,8 +111,8 @@ class TorchEngine:
         report: Report | None = None,
     ) -> None:
         # One autocast context around everything converts each weight once, not at every step.
-        with self._policy.autocast(), thin_products(self._policy):
-            for wave in self._waves(samples):
+        with self._policy.autocast(), thin_products(self._policy), lean_llama(self._policy):
+            for wave in self._waves(samples, history):
                 branches = [list(same) for _, same in groupby(wave, _Sample.distribution)]
                 if not self._policy.can_pack(max(len(s.prompt) + s.max_tokens for s in wave)):
                     for branch in branches:
@@ -122,20 +123,28 @@ class TorchEngine:
                 with torch.inference_mode() if in_fp32 else nullcontext():
                     self._decode(self._decoder(branches, history), branches, temperature, report)
 
-    def _waves(self, samples: list[_Sample]) -> Iterator[list[_Sample]]:
+    def _waves(self, samples: list[_Sample], history: History | None) -> Iterator[list[_Sample]]:
         """Batches whose cache fits the budget, longest prompts first."""
         waiting = sorted(samples, key=lambda sample: (-len(sample.prompt), sample.prompt))
         start, max_tokens = 0, max((sample.max_tokens for sample in samples), default=0)
+        trunk = 0 if history else self._trunk(samples)
         while start < len(waiting):
-            size = max(1, self._wave_tokens // (len(waiting[start].prompt) + max_tokens))
+            row = len(waiting[start].prompt) - trunk + max_tokens
+            size = max(1, (self._wave_tokens - trunk) // row)
             yield waiting[start : start + size]
             start += size
+
+    def _trunk(self, samples: list[_Sample]) -> int:
+        """How many of their first tokens the cache holds once for all."""
+        longest = max((len(sample.prompt) + sample.max_tokens for sample in samples), default=0)
+        return trunk_length(self._policy, [sample.prompt for sample in samples], longest)
 
     def _decoder(self, branches: list[Branch], history: History | None) -> SharingDecoder:
         limits = [sample.max_tokens for branch in branches for sample in branch]
         sizes = (self._policy, len(limits), max(limits), self._prefill_tokens)
         if history is None:
-            return SharingDecoder(*sizes)
+            trunk = self._trunk([sample for branch in branches for sample in branch])
+            return TrunkDecoder(*sizes, trunk) if trunk else SharingDecoder(*sizes)
         return ResumingDecoder(*sizes, history, [branch[0].episode for branch in branches])
 
     def _decode(
