@@ -1,185 +1,112 @@
 """rlvr's whole iteration against TRL's GRPOTrainer, in turn, on the same model, prompts and batch.
 
-    python benchmarks/versus_trl.py short
-    python benchmarks/versus_trl.py long --gsm8k TRAIN.jsonl
+    python benchmarks/versus_trl.py short --runs 3 --against 9193438
+    python benchmarks/versus_trl.py long --gsm8k TRAIN.jsonl --runs 3 --against 9193438
+    python benchmarks/versus_trl.py word-problems --mawps M.jsonl --svamp S.jsonl --trl-iterations 1
 
 short: the default run. long: GSM8K, 2 prompts x 8, 128 tokens, with advantages that alternate in
-sign, so that no sample is skipped. Loading the model is outside both times.
+sign, so that no sample is skipped. word-problems: that recipe, up to its first checkpoint. Loading
+the model is outside all times.
 """
 
 import argparse
 import json
+import shutil
 import sys
-import time
-from collections import defaultdict
-from collections.abc import Callable
-from itertools import pairwise
+from contextlib import AbstractContextManager
 from pathlib import Path
-from statistics import fmean
-from typing import Any
 
-from harness import logged, new_workspace, scratch_folder, serving, watch
+from harness import scratch_folder, watch
+from repro import ROOT, exported
+from versus.summary import Result, report, report_limit
+from versus.workloads import WORKLOADS, prepare
 
-ALTERNATE = (
-    "def signs(rewards, scores, lengths):\n    return [(-1) ** n for n in range(len(rewards))]\n"
-)
-
-
-def run_rlvr(workspace: Path, options: argparse.Namespace) -> dict[str, list[float]]:
-    from rlvr.flows.run.resident import ResidentPolicy
-    from rlvr.stages.verify.verifier import Verifier
-    from rlvr.stages.worker.local import Worker
-    from support.flows import train
-
-    parts: dict[str, list[float]] = defaultdict(list)
-
-    def timed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        def wrapper(*given: Any) -> Any:
-            start = time.perf_counter()
-            result = function(*given)
-            parts[name].append(time.perf_counter() - start)
-            return result
-
-        return wrapper
-
-    Worker.sample, Worker.update = timed("sample", Worker.sample), timed("update", Worker.update)
-    Verifier.grade = timed("verify", Verifier.grade)
-    ResidentPolicy.checkpoint = timed("checkpoints", ResidentPolicy.checkpoint)
-    ResidentPolicy.await_checkpoint = timed("checkpoints", ResidentPolicy.await_checkpoint)
-    with serving(workspace):
-        train(workspace)
-    return parts | {"iteration": logged(workspace, "seconds/iteration")}
+from rlvr.flows.services.environment import variables
 
 
-def run_trl(workspace: Path, options: argparse.Namespace) -> dict[str, list[float]]:
-    import torch
-    from datasets import Dataset
-    from transformers import TrainerCallback
-    from trl import GRPOConfig, GRPOTrainer
-
-    from rlvr.flows.run.resources import Run
-    from rlvr.flows.run.spec import Spec
-    from rlvr.stages.rollout.order import problem_indices
-
-    ends: list[float] = []
-
-    class Clock(TrainerCallback):
-        def on_train_begin(self, *_: Any, **__: Any) -> None:
-            ends.append(time.perf_counter())
-
-        on_step_end = on_train_begin
-
-    with Run(Spec(workspace)) as run:
-        params, rollout = run.spec.params, run.spec.params.rollout
-        steps = range(1, params.train.iterations + 1)
-        order = problem_indices(len(run.spec.train_problems), len(steps) * rollout.prompts, 0, 0)
-        rows = [
-            {"prompt": as_chat(each.prompt), "id": each.id}
-            for each in run.spec.train_problems.at(order)
-        ]
-
-        def reward(completions: Any, completion_ids: Any, id: list[str], **_: Any) -> list[float]:
-            texts = [completion[0]["content"] for completion in completions]
-            verdicts = run.verifier.grade(
-                list(zip(run.spec.train_problems.with_ids(id), texts, strict=True))
-            )
-            if params.advantage.function:
-                return [float(n % 2) for n in range(len(texts))]
-            stop = trainer.processing_class.eos_token_id
-            pairs = zip(verdicts, completion_ids, strict=True)
-            return [float(verdict.correct and ids[-1] == stop) for verdict, ids in pairs]
-
-        batch = rollout.prompts * rollout.group_size
-        config = GRPOConfig(
-            output_dir=str(workspace / "trl"),
-            model_init_kwargs={"dtype": torch.float32},
-            use_cpu=not torch.cuda.is_available(),
-            bf16=False,
-            gradient_checkpointing=False,
-            optim="adamw_torch_fused",
-            per_device_train_batch_size=options.trl_micro_batch,
-            gradient_accumulation_steps=batch // options.trl_micro_batch,
-            num_generations=rollout.group_size,
-            max_completion_length=rollout.max_tokens,
-            max_steps=len(steps),
-            learning_rate=params.update.learning_rate,
-            lr_scheduler_type="constant",
-            loss_type="grpo",
-            beta=0.0,
-            shuffle_dataset=False,
-            save_strategy="no",
-            report_to="none",
-        )
-        dataset, model = Dataset.from_list(rows), str(run.spec.base_model)
-        trainer = GRPOTrainer(
-            model, reward, args=config, train_dataset=dataset, callbacks=[Clock()]
-        )
-        trainer.train()
-    return {"iteration": [end - start for start, end in pairwise(ends)]}
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("workload", choices=WORKLOADS)
+    parser.add_argument("--gsm8k", type=Path, help="GSM8K's train file, for long")
+    parser.add_argument("--mawps", type=Path, help="for word-problems")
+    parser.add_argument("--svamp", type=Path, help="for word-problems")
+    parser.add_argument("--runs", type=int, default=1, help="rounds, with each side once in each")
+    parser.add_argument("--against", help="a git revision, as one more side")
+    parser.add_argument("--iterations", type=int)
+    parser.add_argument("--prompts", type=int, help="in an iteration, if not the workload's own")
+    parser.add_argument("--trl-iterations", type=int, help="stop TRL after so many")
+    parser.add_argument("--trl-micro-batch", type=int, help="samples in one pass")
+    parser.add_argument("--only", choices=["rlvr", "trl"], help="leave the other one out")
+    parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    workload = WORKLOADS[options.workload]
+    for name in workload.files:
+        if not (options.inside or getattr(options, name)):
+            parser.error(f"{options.workload} needs --{name}")
+    options.iterations = options.iterations or workload.iterations
+    options.trl_iterations = options.trl_iterations or options.iterations
+    options.trl_micro_batch = options.trl_micro_batch or workload.trl_micro_batch
+    return options
 
 
-def as_chat(prompt: Any) -> Any:
-    return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+def run_here(options: argparse.Namespace) -> dict[str, list[float]]:
+    """Each side imports only its own libraries, which count in its memory."""
+    if options.only == "rlvr":
+        from versus import rlvr_side
+
+        return rlvr_side.run(options.inside)
+    from versus import trl_side
+
+    return trl_side.run(options.inside, options.trl_iterations, options.trl_micro_batch)
 
 
-def settings(options: argparse.Namespace) -> dict[str, Any]:
-    common = {"model": {"precision": "fp32"}}
-    if options.workload == "short":
-        return common | {"train": {"iterations": options.iterations or 20}}
-    return common | {
-        "data": {"train": str(options.gsm8k.resolve())},
-        "rollout": {"prompts": 2, "max_tokens": 128},
-        "advantage": {"function": "alternate.py:signs"},
-        "train": {"iterations": options.iterations or 3},
-    }
+def using(source: Path) -> AbstractContextManager[None]:
+    return variables({"PYTHONPATH": str(source / "src")})
 
 
-def report(results: dict[str, dict[str, list[float]]], peaks: dict[str, int]) -> None:
-    means = {side: fmean(result["iteration"]) for side, result in results.items()}
-    for side, result in results.items():
-        each = " ".join(f"{seconds:.1f}" for seconds in result["iteration"])
-        print(f"{side}: {means[side]:.2f} s an iteration, peak {peaks[side] / 1e9:.2f} GB ({each})")
-    if "rlvr" in results:
-        ours = results["rlvr"]
-        names = ("sample", "update", "verify", "checkpoints")
-        parts = {name: sum(ours[name]) / len(ours["iteration"]) for name in names}
-        parts["orchestration"] = means["rlvr"] - sum(parts.values())
-        print("rlvr's profile:", ", ".join(f"{name} {s:.2f} s" for name, s in parts.items()))
-    if len(results) == 2:
-        share, saving = (parts[name] / means["trl"] for name in ("orchestration", "checkpoints"))
-        print(
-            f"ratio {means['trl'] / means['rlvr']:.2f}x; orchestration is {share:.1%} of TRL's "
-            f"iteration, and {share + saving:.1%} with the checkpoints, of which TRL writes none"
-        )
+def measure(side: str, source: Path, prepared: Path, options: argparse.Namespace) -> Result:
+    """In a new process and a copy of the workspace. A revision runs its own copy of this script."""
+    command = [sys.executable, source / "benchmarks" / "versus_trl.py", options.workload]
+    command += ["--only", "trl" if side == "trl" else "rlvr"]
+    if side == "trl":
+        command += ["--trl-iterations", options.trl_iterations]
+        command += ["--trl-micro-batch", options.trl_micro_batch]
+    with scratch_folder() as folder, using(source):
+        workspace = shutil.copytree(prepared, folder / "workspace")
+        peak = max(watch([*command, "--inside", workspace]))
+        return Result(json.loads((workspace / "result.json").read_text()), peak)
+
+
+def compare(options: argparse.Namespace, folder: Path) -> dict[str, list[Result]]:
+    sources = dict.fromkeys([options.only] if options.only else ["trl", "rlvr"], ROOT)
+    if options.against:
+        sources[options.against] = exported(options.against, folder / "revision")
+    prepared = {source: folder / f"workspace-{n}" for n, source in enumerate(sources.values())}
+    for source, workspace in prepared.items():
+        with using(source):
+            prepare(workspace, options)
+    results: dict[str, list[Result]] = {side: [] for side in sources}
+    for number in range(1, options.runs + 1):
+        for side, source in sources.items():
+            results[side].append(measure(side, source, prepared[source], options))
+            print(f"run {number}, {side}: {results[side][-1]}", flush=True)
+    return results
 
 
 def main() -> None:
-    sides = {"rlvr": run_rlvr, "trl": run_trl}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=["short", "long"])
-    parser.add_argument("--gsm8k", type=Path, help="GSM8K's train file, for long")
-    parser.add_argument("--iterations", type=int)
-    parser.add_argument("--trl-micro-batch", type=int, default=16, help="samples in one pass")
-    parser.add_argument("--only", choices=sides, help="one side, for tuning it")
-    parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
-    options = parser.parse_args()
+    options = parse()
     if options.inside:
-        result = sides[options.only](options.inside, options)
-        (options.inside / "result.json").write_text(json.dumps(result))
+        (options.inside / "result.json").write_text(json.dumps(run_here(options)))
         return
-    if options.workload == "long" and not options.gsm8k:
-        parser.error("long needs --gsm8k")
-    results, peaks = {}, {}
     with scratch_folder() as folder:
-        workspace = new_workspace(folder, settings(options))
-        (workspace / "alternate.py").write_text(ALTERNATE)
-        list(watch([sys.executable, "-m", "rlvr.flows.cli", "prepare"], workspace))
-        for side in [options.only] if options.only else sides:
-            peaks[side] = max(
-                watch([sys.executable, *sys.argv, "--only", side, "--inside", folder])
-            )
-            results[side] = json.loads((workspace / "result.json").read_text())
-    report(results, peaks)
+        results = compare(options, folder)
+    report(results)
+    if "rlvr" in results:
+        from versus.limit import bandwidth, peak_flops
+
+        report_limit(results["rlvr"], peak_flops(), bandwidth())
 
 
 if __name__ == "__main__":

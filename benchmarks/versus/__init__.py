@@ -1,0 +1,1 @@
+"""The parts of versus_trl.py."""
