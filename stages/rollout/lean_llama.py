@@ -84,8 +84,9 @@ class _Layer:
     def add_to(self, states: Tensor, cos: Tensor, signed_sin: Tensor, attend: Attend) -> None:
         """`states` may have spare rows, after those that `cos` has."""
         count, spare = cos.shape[1], states.shape[0] - cos.shape[1]
-        projected = self._projected(self._first_norm(states), cos, signed_sin)
-        attended = attend(self._attention, *projected, self._attention.scaling).reshape(count, -1)
+        query, key, value = self._projected(self._first_norm(states), cos, signed_sin)
+        attended = attend(self._attention, query, key, value, self._attention.scaling)
+        attended = attended.reshape(count, -1)
         states += self._out(pad(attended, (0, 0, 0, spare)) if spare else attended)
         normed = self._second_norm(states)
         states += self._down(silu(self._gate(normed), inplace=True).mul_(self._up(normed)))
