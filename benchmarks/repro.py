@@ -16,7 +16,7 @@ from support.tiny import save_tiny_model, write_tiny_problems
 from support.workspaces import OWN_SERVER, TINY, command, configure, contents
 
 ROOT = Path(__file__).resolve().parent.parent
-SINCE_FORMAT_2 = ("loss_mask", "length", "turns", "stop_reason")
+SINCE_FORMAT_2 = ("loss_mask", "length", "turns", "stop_reason", "policy_version")
 
 
 def exported(revision: str, folder: Path) -> Path:
