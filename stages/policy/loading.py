@@ -8,14 +8,11 @@ from transformers.utils import logging
 
 from rlvr.stages.errors import UserError
 from rlvr.stages.policy.architecture import as_trained, auto_class, read_config, reading_model
-from rlvr.stages.policy.heap import keep_freed_memory
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.policy.onednn import onednn_is_faster, use_onednn
 
 
 def load_policy(folder: Path, device: torch.device, dtype: torch.dtype) -> Policy:
-    if device.type == "cpu":
-        keep_freed_memory()
     model = read_model(folder, device, dtype)
     for weight in model.parameters():
         # Weights mapped from a file are aligned as the file happens to be, and BLAS rounds

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -95,10 +95,7 @@ def _pick(
 
     def pick(states: Tensor, rows: Tensor, targets: Tensor) -> Tensor:
         logits = policy.logits(states, matrix)
-        logits = logits if temperature == 1 else logits / temperature
-        if not entropy and logits.device.type == "cpu":
-            return _PickInPlace.apply(logits, rows, targets)[:, None]
-        logprobs = logits.log_softmax(-1)
+        logprobs = (logits if temperature == 1 else logits / temperature).log_softmax(-1)
         # Indexing by [rows, targets] would sum repeats in the order its threads finish.
         picked = [logprobs.flatten().index_select(0, rows * logprobs.shape[1] + targets)]
         if entropy:
@@ -117,25 +114,3 @@ def _pick(
         values = pick(*inputs) if keep else checkpoint(pick, *inputs, use_reentrant=False)
         picked = picked.index_copy(0, policy.tensor(places), values)
     return picked
-
-
-class _PickInPlace(torch.autograd.Function):
-    """The logits' memory holds their log-softmax, and then their gradient. It is used up.
-
-    autograd would take three more such matrices, and on a CPU fresh pages cost more than the sums.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, logits: Tensor, rows: Tensor, targets: Tensor) -> Tensor:
-        logprobs = torch.log_softmax(logits, -1, out=logits.data)
-        places = rows * logprobs.shape[1] + targets
-        ctx.save_for_backward(logprobs, rows, places)
-        return logprobs.flatten().index_select(0, places)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        logprobs, rows, places = ctx.saved_tensors
-        totals = gradient.new_zeros(len(logprobs)).index_add_(0, rows, gradient)
-        result = logprobs.exp_().mul_(-totals[:, None])
-        result.view(-1).index_add_(0, places, gradient)
-        return result, None, None
