@@ -134,7 +134,7 @@ evaluate:                     # docs/evaluation.md
 
 compute:                      # changing these reruns nothing, and an unfinished run goes on
   device: auto                # cpu, cuda, or auto
-  micro_batch_tokens: null    # tokens in one forward pass; null: 768 on a CPU, 8192 on a GPU
+  micro_batch_tokens: null    # tokens in one forward pass; null: 1024 on a CPU, 8192 on a GPU
   sampling_tokens: null       # tokens in the torch engine's cache; null: 32768, or more on a large GPU
   gradient_checkpointing: false
   torch_compile: true         # fuse the update's kernels, where it runs in bf16 on a GPU; docs/scale.md

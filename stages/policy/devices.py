@@ -10,7 +10,7 @@ from rlvr.stages.errors import UserError
 from rlvr.stages.policy.nvidia import driver_version, why_torch_sees_no_gpu
 
 HOST = torch.device("cpu")
-MICRO_BATCH_TOKENS = {"cpu": 768, "cuda": 8192}
+MICRO_BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
 SAMPLING_TOKENS = 32768
 """The least that the torch engine's cache holds."""
 

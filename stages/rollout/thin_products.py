@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from rlvr.stages.policy.model import Policy
 from rlvr.stages.policy.onednn import OneDnnLinear
 
-FEW_ROWS = {nn.Linear: 64, OneDnnLinear: 4}
+FEW_ROWS = {nn.Linear: 256, OneDnnLinear: 4}
 """With more rows than this, a layer's own product is the faster."""
 KERNEL_ROWS = 8
 """BLAS passes over the matrix again for rows left over: 15 rows take twice as long as 16."""
