@@ -1,6 +1,6 @@
 """A sampler beside a learner, a core each: with a lag, taking turns, and as one worker on both.
 
-    python benchmarks/lag.py TRAIN.jsonl [--trained 3] [--runs 1]
+    python benchmarks/lag.py TRAIN.jsonl [--trained 6] [--runs 1]
 
 GSM8K, 2 prompts x 8, 96 tokens. Of each group `--trained` samples have an advantage, which sets
 the update's length beside the sampling's. The first and the last iteration are left out: with a
@@ -50,8 +50,8 @@ def measure(changes: dict[str, int], options: argparse.Namespace) -> dict[str, f
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gsm8k", type=Path)
-    parser.add_argument("--trained", type=int, default=3)
-    parser.add_argument("--iterations", type=int, default=7)
+    parser.add_argument("--trained", type=int, default=6)
+    parser.add_argument("--iterations", type=int, default=6)
     parser.add_argument("--runs", type=int, default=1)
     options, rounds = parser.parse_args(), []
     with scratch_folder() as folder, serving(folder):
