@@ -8,8 +8,7 @@ import sys
 from pathlib import Path
 
 from harness import scratch_folder, serving
-from repro import ROOT, exported, format_1_rows
-from safetensors.numpy import load_file
+from repro import ROOT, ROUNDING, exported, logprob_gap, weight_gap
 
 from rlvr.stages.params.presets import PRESETS
 from support.tiny import save_tiny_model, write_tiny_problems
@@ -61,11 +60,6 @@ def train_all(source: Path, folder: Path, model: Path) -> list[Path]:
     return [workspace / "artifacts" for workspace in workspaces]
 
 
-def largest_difference(one: Path, other: Path) -> float:
-    first, second = (load_file(folder / "model.safetensors") for folder in (one, other))
-    return max(float(abs(first[name] - second[name]).max()) for name in first)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--against", default="9193438", help="a git revision")
@@ -74,14 +68,13 @@ def main() -> None:
         source = exported(parser.parse_args().against, folder / "source")
         sides = train_all(source, folder / "before", model), train_all(ROOT, folder / "now", model)
         for name, before, now in zip(CASES, *sides, strict=True):
-            old, new = (
-                {file.relative_to(side): format_1_rows(file) for file in side.glob("*/0*.parquet")}
-                for side in (before, now)
+            logprobs = logprob_gap(before, now, "*/0*.parquet")
+            gap, moved = (weight_gap(each, now / "policy") for each in (before / "policy", model))
+            print(
+                f"{name}: log-probs differ by {logprobs:.1e}; weights moved {moved:.1e} and "
+                f"differ by {gap:.1e}"
             )
-            gap = largest_difference(before / "policy", now / "policy")
-            moved = largest_difference(model, now / "policy")
-            print(f"{name}: {len(old)} tables; weights moved {moved:.1e} and differ by {gap:.1e}")
-            assert old and old == new and gap <= 1e-5 < moved, name
+            assert max(logprobs, gap) <= ROUNDING < moved, name
 
 
 if __name__ == "__main__":

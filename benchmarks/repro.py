@@ -11,11 +11,14 @@ from statistics import median
 
 import pyarrow.parquet as pq
 from harness import scratch_folder
+from safetensors.numpy import load_file
 
 from support.tiny import save_tiny_model, write_tiny_problems
-from support.workspaces import OWN_SERVER, TINY, command, configure, contents
+from support.workspaces import OWN_SERVER, TINY, command, configure
 
 ROOT = Path(__file__).resolve().parent.parent
+ROUNDING = 1e-5
+"""For log-probs and weights, whose sums another revision may take in another order."""
 SINCE_FORMAT_2 = ("loss_mask", "length", "turns", "stop_reason", "policy_version")
 
 
@@ -52,14 +55,21 @@ def format_1_rows(file: Path) -> list[dict[str, object]]:
     return table.drop_columns(list(added & {*table.column_names})).to_pylist()
 
 
-def outcome(workspace: Path) -> dict[str, object]:
-    """Rows and not bytes, since a table's header has a digest of the code."""
-    artifacts = workspace / "artifacts"
-    tables = {
-        str(file.relative_to(artifacts)): format_1_rows(file)
-        for file in artifacts.rglob("*.parquet")
-    }
-    return tables | contents(artifacts, "**/*.safetensors")
+def logprob_gap(before: Path, now: Path, pattern: str) -> float:
+    """The largest, over those tables. Every other cell has to be equal."""
+    old, new = (
+        {file.relative_to(side): format_1_rows(file) for file in side.glob(pattern)}
+        for side in (before, now)
+    )
+    rows = ([row for name in sorted(side) for row in side[name]] for side in (old, new))
+    first, second = ([each for row in side for each in row.pop("logprobs", ())] for side in rows)
+    assert first and old == new, now
+    return max(abs(one - other) for one, other in zip(first, second, strict=True))
+
+
+def weight_gap(one: Path, other: Path) -> float:
+    first, second = (load_file(folder / "model.safetensors") for folder in (one, other))
+    return max(float(abs(first[name] - second[name]).max()) for name in first)
 
 
 def main() -> None:
@@ -76,11 +86,12 @@ def main() -> None:
             sides = list(sources)[:: -1 if number % 2 else 1]
             places = {side: folder / f"{side}-{number}" for side in sides}
             seconds = {side: repro_seconds(sources[side], places[side], model) for side in sides}
-            expected = outcome(places["before"])
-            assert "policy/model.safetensors" in expected and outcome(places["now"]) == expected
+            before, now = (places[side] / "artifacts" for side in sources)
+            assert logprob_gap(before, now, "**/*.parquet") <= ROUNDING
+            assert weight_gap(before / "policy", now / "policy") <= ROUNDING
             ratios.append(seconds["before"] / seconds["now"])
             print(f"{options.against}: {seconds['before']:.1f} s, now: {seconds['now']:.1f} s")
-    print(f"{median(ratios):.2f}x as fast; {len(expected)} tables and weight files are the same")
+    print(f"{median(ratios):.2f}x as fast, with the same tokens, verdicts and advantages")
 
 
 if __name__ == "__main__":
