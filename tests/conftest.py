@@ -28,6 +28,7 @@ os.environ["PYTHONPATH"] = os.pathsep.join(  # for support.preload, in the proce
 LONGEST_FIRST = [
     "test_screens",
     "test_clean_exits",
+    "test_on_ray",
     "test_two_workers",
     "test_doctor",
     "test_calls",
