@@ -25,7 +25,7 @@ SHORT = {
     "train.iterations": 16,
 }
 SMALL_POOL = {"path": "mawps.jsonl", "holdout": 300, "limit": 32}
-LONGER = {"data.eval_limit": 300, "update.minibatches": 1, "train.iterations": 30}
+LONGER = {"data.eval_limit": 300, "update.minibatches": 1, "train.iterations": 20}
 COMPARISONS = {
     "algorithms": (["grpo", "grpo+hadw", "tic"], {}),
     "selection": (["grpo", "grpo,rollout.selection=posterior"], {"data.train": SMALL_POOL}),
